@@ -7,7 +7,7 @@ import traceback
 
 import typer
 
-from aggregator.cli.demo import demo
+from aggregator.cli.demo import demo, example
 from aggregator.cli.inspect import inspect
 from aggregator.cli.jobs import replay, run
 from aggregator.cli.search import search
@@ -22,6 +22,7 @@ app.command()(replay)
 app.command()(inspect)
 app.command()(serve)
 app.command()(demo)
+app.command()(example)
 app.command()(tune)
 app.add_typer(state, name="state")
 app.add_typer(search, name="search")
