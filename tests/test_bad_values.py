@@ -72,6 +72,13 @@ def test_a_stuck_sensor_is_set_aside_from_its_second_repeat():
     assert {one["cause"] for one in aside["values"]} == {"stuck at one value"}
 
 
+def test_a_count_that_comes_twice_is_not_stuck_though_last_years_differs():
+    sales = pd.DataFrame({"time": pd.date_range("2022-01-03", periods=80, freq="7D"), "y": 100 + np.arange(80) % 7})
+    sales.loc[70 - 52, "y"] = 140
+    sales.loc[70, "y"] = sales["y"][69]
+    assert forecast(sales).summary["set_aside"]["count"] == 0
+
+
 @pytest.mark.parametrize("factor", [0, 0.5, 1000])
 def test_a_long_fault_is_followed_and_then_undone(factor):
     frame, rows = load(), range(END - 96, END)

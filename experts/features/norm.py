@@ -18,6 +18,8 @@ SMALL = 0.1
 """Below this share of the usual size, ratios say little and differences count."""
 CHANCE = 1e-3
 """A run of repeats that is less likely than this is stuck."""
+COUNTS = 1000
+"""Whole numbers below this often come twice in a row by chance."""
 
 
 class Norm:
@@ -75,7 +77,8 @@ class Norm:
         self._run += 1
         # A repeat counts for more where the season called for a clear move.
         due = self._ring[(step - self.main) % len(self._ring)] * self._growth
-        run = self._run + (self.main > 1 and abs(self.distance(y, due)) > LEAST / 2)
+        is_chance = self._run == 1 and y % 1 == 0 and abs(y) < COUNTS
+        run = self._run + (self.main > 1 and not is_chance and abs(self.distance(y, due)) > LEAST / 2)
         rate = (self._repeats + 1) / (self._chances + 1)
         return run > max(1.5 * self._longest_run, 1) and min(rate, 1.0) ** run < CHANCE
 
