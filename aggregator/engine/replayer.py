@@ -103,7 +103,7 @@ class Replayer(Job):
         table.notes += groups.describe(self.settings.grouping, experts)
         roles += [VERSIONS] if VERSIONS in table.text else []
         note_unused(table, [*wanted, *roles])
-        first_row, seen, cursor = self.next_row, None, None
+        first_row, seen, cursor, last = self.next_row, None, None, None
         batches = table.batches([name for name in wanted if name not in lookups] + roles)
         if VERSIONS in roles and len(whole := Batch.concat(batches)):
             yield Arrival("versions", unpacked(whole.times, whole.columns.pop(VERSIONS)))
@@ -117,11 +117,17 @@ class Replayer(Job):
             if lookups:
                 cursor, moments, _, _ = (cursor or self._blocks_before(int(batch.times[0]))).advanced(batch)
                 batch.columns |= {name: lookup.at(batch.times, moments) for name, lookup in lookups.items()}
+                last = int(batch.times.max(initial=last or EARLIEST))
             if first_row and self.keeps_history and not self._follows(batch, strictly=True).all():
                 seen = seen or Seen(self.log, first_row)
                 batch = yield from self._changes(seen, batch, joined=lookups)
             if len(batch):
                 yield Arrival("rows", batch)
+        if later := [name for name, lookup in lookups.items() if last is not None and (lookup.times > last).any()]:
+            table.notes.append(
+                f"the later values of {listing(later)} are not combined, since {table.name} has no row for them: "
+                f"add their times with a blank {layout.target!r}"
+            )
         if self.settings.reissue:
             yield moment_of("reissue", EARLIEST)
 

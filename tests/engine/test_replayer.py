@@ -101,6 +101,13 @@ def test_a_joined_vendor_counts_as_of_each_origin():
     assert set(replay(frame, join=versions, rule="mean").ledger["vendor"]) == {98}
 
 
+def test_joined_forecasts_beyond_the_log_are_named():
+    frame = log_frame(72)
+    vendor = frame[["time", "a"]].rename(columns={"a": "vendor"})
+    assert "later values of 'vendor' are not combined" in " ".join(replay(frame[:60], join=vendor, rule="mean").notes)
+    assert "not combined" not in " ".join(replay(frame, join=vendor, rule="mean").notes)
+
+
 def test_auto_soon_follows_an_expert_that_outclasses_the_rest_but_not_its_glitch():
     rng, hours = np.random.default_rng(1), np.arange(24 * 32)
     y = 1000 + 200 * np.sin(hours / 4)
