@@ -76,7 +76,8 @@ def _scores(summary: Summary) -> Table:
             if mean > 0 and scores.get("rounds", everywhere) == everywhere and not math.isclose(loss, mean)
             else ""
         )
-        return [name, number(loss), gain, number(scores.get("rmse")), number(scores.get("mae")), note]
+        errors = ["" if pools_levels else number(scores.get(error)) for error in ("rmse", "mae")]
+        return [name, number(loss), gain, *errors, note]
 
     def verdict(p_value: float | None) -> str:
         return "" if p_value is None else f"{'more than' if p_value < 0.05 else 'within'} noise (p={p_value:.2g})"
@@ -85,6 +86,7 @@ def _scores(summary: Summary) -> Table:
         return f"ours on its {rounds:,} rounds: {number(our_loss)}" if rounds < everywhere else ""
 
     everywhere = summary["scored"]
+    pools_levels = everywhere > summary["rounds"]  # the errors of all quantile levels together mean nothing
     if compared := summary.get("comparison"):
         rows = [row(rule["name"], rule, verdict(rule["p_value"])) for rule in compared]
         rows += [row(oracle["name"], oracle, "in hindsight") for oracle in summary["oracles"]]
@@ -126,9 +128,10 @@ def _regret(summary: Summary) -> Iterator[str]:
     ranks = (f"{float(share):.0%}: {number(value)}" for share, value in regret["quantiles"].items())
     yield "Regret is our total loss minus an expert's; below 0, we did better."
     yield f"Quantile regret, against the best {'; '.join(ranks)}."
+    owner = summary["rule"].partition(":")[0]
     for share, bound in regret["bounds"].items():
         mean, limit = number(bound["mean"]), number(bound["bound"])
-        yield f"Mean regret over the best {float(share):.0%}: {mean}; Squint's bound: {limit}."
+        yield f"Mean regret over the best {float(share):.0%}: {mean}; {owner}'s bound: {limit}."
 
 
 def _coverage(summary: Summary) -> Iterator[Table | Text]:
@@ -198,9 +201,13 @@ def _next(summary: Summary) -> Iterator[Table]:
     if forecasts := summary["next"]:
         names = [name for name in forecasts[0] if name not in ("series", "time", "lead")]
         rows = [
-            [f"{row.get('series', '')} {row['time']}".strip(), *(number(row[name]) for name in names)]
+            [f"{row.get('series', '')} {row['time']}".strip(), *(_cell(name, row[name]) for name in names)]
             for row in forecasts
         ]
         if len(rows) > MOST_FORECASTS + 1:
             rows[MOST_FORECASTS - 1 : -1] = [[f"{len(rows) - MOST_FORECASTS} more", *[""] * len(names)]]
         yield table(["next", *names], rows)
+
+
+def _cell(column: str, value: float | None) -> str:
+    return f"{value:g}" if column == "quantile" else number(value)

@@ -102,8 +102,10 @@ class Grid:
         return self._after(np.array([now])) if now > done * self.every - 1 else None
 
     def describe(self) -> str:
-        late = f"with outcomes known {self.delay} steps late" if self.delay else "knowing all outcomes so far"
-        return f"the next {self.horizon} steps are forecast every {self.every} steps, {late}{self.axis.describe()}"
+        late = f"with outcomes known {_steps(self.delay)} late" if self.delay else "knowing all outcomes so far"
+        ahead = "step is" if self.horizon == 1 else f"{self.horizon} steps are"
+        often = "step" if self.every == 1 else f"{self.every} steps"
+        return f"the next {ahead} forecast every {often}, {late}{self.axis.describe()}"
 
     def _after(self, now: Ints) -> Issues:
         return Issues(now - self.delay, now + 1, np.full(now.size, self.horizon), self.axis.times(now))
@@ -149,9 +151,9 @@ class Deadline:
         at = f"{self.at // HOUR:02}:{self.at % HOUR // MINUTE:02} {self.axis.clock.local or 'local time'}"
         day = "day" if len(self.open_days.slots) == 7 else "open day"
         unit = "local day" if day == "day" else day
-        ahead = {None: f"{self.horizon} steps from midnight", 1: unit}.get(self.days, f"{self.days} {unit}s")
+        ahead = {None: f"{_steps(self.horizon)} from midnight", 1: unit}.get(self.days, f"{self.days} {unit}s")
         late = self.delay or self.lag
-        amount = f"{abs(self.lag)} steps" if self.lag else Span(abs(self.delay))
+        amount = _steps(abs(self.lag)) if self.lag else Span(abs(self.delay))
         known = f"{amount} {'before' if late > 0 else 'after'} that" if late else "then"
         known += self.axis.describe()
         return f"forecasts for the next {ahead} are issued each {day} at {at}, knowing outcomes up to {known}"
@@ -234,3 +236,7 @@ def _ahead(horizon: Length | None, layout: Layout) -> Length:
 def _lateness(delay: Length, layout: Layout) -> int:
     amount = length(delay, "--delay")
     return amount * layout.step if isinstance(amount, int) else round(amount.seconds * 1e6)
+
+
+def _steps(count: int) -> str:
+    return "1 step" if count == 1 else f"{count} steps"

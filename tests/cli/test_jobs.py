@@ -51,8 +51,19 @@ def test_the_summary_and_the_notes_are_readable(cli):
     for part in "plain mean", "best expert", "regret", "Quantile regret", "Timing", "2024-01-13T00:00:00":
         assert part in finished.out
     assert "not used: 'temperature', 'vendor'" in finished.err
-    assert "Squint's bound" in cli("replay log.csv --rule squint --block 1 --out o.csv").out
+    for rule in "squint", "auto":
+        assert f"{rule}'s bound" in cli(f"replay log.csv --rule {rule} --block 1 --out o.csv").out
+    assert "the next step is forecast every step," in cli("run demand.csv --horizon 1 --out o.csv").out
     assert "best convex mixture" in cli("replay log.csv --rule mlpol --oracles --out o.csv").out
+
+
+def test_the_summary_of_quantiles_has_no_error_that_pools_their_levels(cli):
+    log = pd.concat(log_frame(48).assign(quantile=level) for level in (0.025, 0.5)).sort_values("time", kind="stable")
+    log.iloc[-2:, 1] = np.nan
+    log.to_csv("levels.csv", index=False)
+    said = cli("replay levels.csv --rule auto --out o.csv").out
+    assert "RMSE" not in said
+    assert "0.02500" not in said
 
 
 def test_resuming_drops_the_provisional_forecast_and_pipes_only_what_is_new(cli):
