@@ -92,3 +92,53 @@ def test_scores_equal_utilsforecasts():
         assert result.scores[name][:2].tolist() == pytest.approx(theirs["forecast"].tolist())
     theirs = losses.scaled_mqloss(scored, {"forecast": ["q0.1", "q0.9"]}, np.array([0.1, 0.9]), **scale)
     assert result.scores["scaled_quantile_loss"][:2].tolist() == pytest.approx(theirs["forecast"].tolist())
+
+
+def hours(count=24 * 30):
+    y = 100 + 30 * np.sin(np.arange(count) * np.pi / 12) + np.random.default_rng(0).normal(size=count)
+    return pd.DataFrame({"time": pd.date_range("2024-01-01", periods=count, freq="h"), "y": y})
+
+
+def scale_of(scores):
+    return scores["mae"] / scores["mase"]
+
+
+@pytest.mark.parametrize("fault", [1e6, np.nan])
+def test_the_scale_leaves_out_wild_and_blank_outcomes_and_keeps_to_the_season(fault):
+    clean, places = hours(24 * 200), [400, 4000]
+    frame = clean.assign(y=clean["y"].mask(clean.index.isin(places), fault))
+    expected = clean["y"].drop(places).reindex(clean.index).diff(24).abs().mean()
+    log = frame.assign(a=clean["y"] + 1, b=clean["y"] - 2)
+    pipe = Pipeline("y", "time", experts=EXPERTS)
+    for row in frame.to_dict("records"):
+        pipe(row)
+    for summary in forecast(frame, experts=EXPERTS).summary, replay(log, rule="mean").summary, pipe.summary():
+        assert scale_of(summary["scores"]) == pytest.approx(expected)
+
+
+def test_the_scale_takes_a_confirmed_change_of_level_and_a_correction(tmp_path):
+    frame = hours(24 * 60)
+    frame.loc[700:, "y"] *= 3
+    mistyped = frame.assign(y=frame["y"].mask(frame.index == 1300, frame["y"] + 9))
+    forecast(mistyped, experts=EXPERTS, state=tmp_path / "db")
+    scores = forecast(frame, experts=EXPERTS, state=tmp_path / "db").summary["scores"]
+    assert scale_of(scores) == pytest.approx(frame["y"].diff(24).abs().mean())
+
+
+@pytest.mark.parametrize(
+    ("step", "season"), [("15min", 96), ("D", 7), ("B", 5), ("bh", 8), ("W", 1), ("SMS", 24), ("QS", 4), ("YS", 1)]
+)
+def test_the_season_follows_the_step(step, season):
+    log = hours(200).assign(time=pd.date_range("2001-01-01", periods=200, freq=step), a=100.0)
+    scores = replay(log, rule="mean").summary["scores"]
+    assert scores["season"] == season
+    assert scale_of(scores) == pytest.approx(log["y"].diff(season).abs().mean())
+
+
+def test_a_wild_outcome_leaves_a_young_series_intervals_as_a_blank_one_does():
+    def widths(fault):
+        frame = hours(24 * 7)
+        frame.loc[60, "y"] = fault
+        return forecast(frame, experts=EXPERTS, levels=80).forecasts.eval("hi_80 - lo_80")[72:].tolist()
+
+    assert widths(1e6) == pytest.approx(widths(np.nan))

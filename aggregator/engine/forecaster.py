@@ -165,7 +165,6 @@ class Forecaster(Intake):
             self._issues, self._origin = 0, EARLIEST
         else:
             self.issuer = pickle.loads(self.snapshots[key][1])
-        self.naive = self._issuer().naive
         return key
 
     def _issues_on_record(self) -> int:
@@ -192,9 +191,7 @@ class Forecaster(Intake):
                     min(count_issues(schedule, steps[start] - 1, lambda one: one.first + one.size - 1), most)
                 )
             if stop > start:
-                outcomes = issuer.take(steps[start:stop], y[start:stop])
-                self.naive.add(outcomes.keys, outcomes.y, self.settings, self.layout)
-                yield outcomes
+                yield issuer.take(steps[start:stop], y[start:stop])
             for event in issuer.issue_due(history, reach=reach, most=most):
                 yield self._recorded(event) if recording else self._aged(event)
             if stop in marks:

@@ -56,6 +56,12 @@ class Gate:
         pairs = zip(self._moments, self._news, strict=True)
         return [moment for moment, news in pairs if isinstance(news, Turn) or news.step < moment]
 
+    def believed(self, after: int, last: int) -> tuple[Ints, Floats]:
+        """Of the outcomes that wait here, those that came to be believed after one step and up to another."""
+        span = slice(bisect.bisect(self._moments, after), bisect.bisect(self._moments, last))
+        values = [news for news in self._news[span] if isinstance(news, Value)]
+        return np.array([value.step for value in values], np.int64), np.array([value.y for value in values], float)
+
     def release(self, origin: int) -> Iterator[tuple[Ints, Floats, Turn | None]]:
         """All that is known at an origin: stretches of outcomes, each but the last with the turn that ends it."""
         count = bisect.bisect(self._moments, origin)

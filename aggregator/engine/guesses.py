@@ -6,6 +6,7 @@ from aggregator import kinds
 from aggregator.core import shape
 from aggregator.core.intervals import YOUTH
 from aggregator.core.rounds import Records
+from aggregator.engine.gate import Gate
 from aggregator.engine.schedule import Issues, Schedule
 from aggregator.engine.values import Values
 from aggregator.losses import Pinball, as_loss
@@ -30,11 +31,11 @@ class Guesses:
         """How many more issues need a guess."""
         self.past, self.taken, self.support = Values(), -1, 0
 
-    def fill(self, head: Records, issues: Issues, outcomes: Values) -> None:
-        """Give the rounds of these issues their `guess` and `support`. `outcomes` has all since the last issue."""
+    def fill(self, head: Records, issues: Issues, gate: Gate) -> None:
+        """Give these issues' rounds their `guess` and `support`, from the outcomes believed at each origin."""
         start = 0
         for origin, first, size in zip(*(part[: self.left].tolist() for part in issues[:3]), strict=True):
-            self.past.put(*outcomes.between(self.taken, origin))
+            self.past.put(*gate.believed(self.taken, origin))
             self.taken, rounds, start = origin, head[start : start + size], start + size
             if self.past.steps.size:
                 self.past.forget(int(self.past.steps[-1]) - self.window)

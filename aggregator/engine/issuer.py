@@ -11,8 +11,8 @@ from aggregator.engine.feeder import Feeder
 from aggregator.engine.guesses import Guesses
 from aggregator.engine.history import UNREAD, History
 from aggregator.engine.layout import Layout
-from aggregator.engine.naive import Naive, season_of
 from aggregator.engine.schedule import Issues, Schedule, open_rounds
+from aggregator.engine.season import season_length
 from aggregator.engine.values import Values
 from aggregator.numerics import Floats, Ints
 from aggregator.settings import PoolSettings
@@ -25,8 +25,8 @@ class Issuer:
 
     def __init__(self, settings: PoolSettings, layout: Layout, schedule: Schedule) -> None:
         self.schedule, self.ahead, self.feeder = schedule, layout.ahead, Feeder(settings, layout, schedule)
-        self.outcomes, self.naive = Values(), Naive()
-        self.guesses = Guesses(settings, schedule, season_of(settings, layout))
+        self.outcomes = Values()
+        self.guesses = Guesses(settings, schedule, season_length(settings, layout))
         self.read = UNREAD
         self.made, self.upcoming = 0, schedule.issues(0, 1)
         self.now = EARLIEST
@@ -95,7 +95,7 @@ class Issuer:
         head["origin"], head["lead"] = axis.times(issues.origin)[which], leads + 1
         head["time"] = head["known"] = axis.times(steps)
         head["y"], head["newest"] = self.outcomes.at(steps), self._newest_by(issues.origin)[which]
-        self.guesses.fill(head, issues, self.outcomes)
+        self.guesses.fill(head, issues, self.feeder.gate)
         asking = issues._replace(origin=issues.origin + 1) if sees_all else issues
         announcements = list(
             history.announcements(self.ahead, asking, self.read, self.feeder.origin) if self.ahead else ()

@@ -12,7 +12,6 @@ from aggregator.core.summary import Summary
 from aggregator.engine.corrections import Corrections
 from aggregator.engine.events import Arrival, Event
 from aggregator.engine.layout import Layout
-from aggregator.engine.naive import Naive
 from aggregator.engine.typos import Held
 from aggregator.numerics import Ints
 from aggregator.settings import JobSettings
@@ -38,7 +37,6 @@ class Job:
         self.skipped: Counter[str] = Counter()
         """Rows that were passed over, by cause."""
         self.corrections = Corrections()
-        self.naive = Naive()
         self._issues, self._origin = 0, EARLIEST
 
     @staticmethod

@@ -39,7 +39,8 @@ class Rehearsal:
         events, past, twin = list(events), series.book.recent().head, copy.copy(series)
         forecasts, outcomes = [_forecasts(past, is_new=False)], [_outcomes(past)]
         if any(isinstance(event, Issue) and len(event.head) for event in events):
-            twin.book, twin.absences, twin.facts = copy.deepcopy(series.book), series.absences.copy(), None
+            twin.book, twin.absences, twin.naive = copy.deepcopy((series.book, series.absences, series.naive))
+            twin.facts = None
         else:
             events = []
         for event in events:

@@ -26,7 +26,6 @@ from aggregator.engine.events import (
 from aggregator.engine.job import UNDATED, Job, note_unused
 from aggregator.engine.layout import Layout, find_columns, outcomes_of
 from aggregator.engine.log_columns import experts_in, experts_of
-from aggregator.engine.naive import Naive
 from aggregator.engine.seen import Log, Seen, changed_cells, with_columns
 from aggregator.engine.typos import Held
 from aggregator.engine.vintages import Vintages
@@ -178,7 +177,7 @@ class Replayer(Job):
             stop = int(on_record.max(initial=-1)) + 1
             self.blocks, self._issues, self._origin = Blocks(self.settings, self.layout), 0, EARLIEST
             self.open_rows = self.open_until = np.empty(0, np.int64)
-            self.naive, self.vintages = Naive(), Vintages(self.vintages.versions)
+            self.vintages = Vintages(self.vintages.versions)
             yield Relearn(self.layout, publish=self.unissued)
             yield from self._issues_of(table[:stop])
             yield Resume(None)
@@ -265,7 +264,6 @@ class Replayer(Job):
         self.outdated = np.union1d(self.outdated, batch.rows[has_other_cells])
         self.outdated = np.setdiff1d(self.outdated, batch.rows[np.isfinite(y)])
         yield from self._supersede(batch[was_blank])
-        self.naive.add(batch.times, y, self.settings, self.layout)
         yield from self._amend(batch[has_other_y])
 
     def _amend(self, batch: Batch) -> Iterator[Event]:
@@ -301,7 +299,6 @@ class Replayer(Job):
     def _issues_of(self, batch: Batch) -> Iterator[Issue]:
         if not len(batch):
             return
-        self.naive.add(batch.times, batch.columns[self.layout.target], self.settings, self.layout)
         if self.vintages.versions:
             origins = batch.columns[str(self.layout.origin)]
             for rows in np.split(np.arange(len(batch)), np.flatnonzero(np.diff(origins)) + 1):

@@ -29,6 +29,7 @@ from aggregator.engine.events import (
 )
 from aggregator.engine.job import Job
 from aggregator.engine.layout import Layout
+from aggregator.engine.naive import NaiveErrors
 from aggregator.numerics import Ints
 from aggregator.settings import JobSettings, PoolSettings
 
@@ -78,6 +79,7 @@ class Series:
         self.errors: dict[str, str] = {}
         self.factors: dict[str, float] = {}
         """What the latest round borrowed: a factor on each expert's prior."""
+        self.naive = NaiveErrors()
         self._learner: Book | None = None
         self._unpublished: Ints | None = None
 
@@ -111,6 +113,7 @@ class Series:
                 self.facts.append(event)
             return None
         update = self._enter(event)
+        self._follow_outcomes(event, update)
         if update and self._learner:
             update = self._publish(self._learner, update.issued)
         if update is None:
@@ -133,7 +136,7 @@ class Series:
         self.job.report(summary)
         if notices := list(self.job.notices()):
             summary["notices"] = notices
-        scale = self.job.naive.scale(self.job.settings, self.job.layout)
+        scale = self.naive.scale(self.job.settings, self.job.layout)
         summary["scores"] = self.book.scorecard.scores(summary, scale)
         if (self.job.settings.borrows and self.book.mixer.rule.name != "auto") or self.job.settings.sums:
             summary["regret"]["bounds"] = {}  # they assume a fixed prior, and the rule's own forecasts
@@ -143,11 +146,23 @@ class Series:
                 expert["error"] = self.errors.get(name)
         return summary
 
+    def _follow_outcomes(self, event: Event, update: Update | None) -> None:
+        """Keep the scale of the scores up to date. A run's job has judged its outcomes, and a log's book does."""
+        job = self.job
+        if job.is_log and update:
+            self.naive.add_scored(update.scored.head)
+        elif not job.is_log and isinstance(event, Outcomes) and not event.overdue:
+            self.naive.add(event.keys, event.y)
+        if isinstance(event, Issue):
+            if event.verdicts:
+                self.naive.obey(event.verdicts)
+            self.naive.tidy(event.now, len(event.head), job.settings, job.layout)
+
     def _enter(self, event: Event) -> Update | None:
         book = self._learner or self.book
         match event:
             case Issue(again=True):
-                learner = self._new_learner(Relearn(self.job.layout))
+                learner, _ = self._new_learner(Relearn(self.job.layout))
                 learner.advance(self._rounds(learner, event), event.now, whole=True)
                 return book.adopt(learner)
             case Issue():
@@ -167,10 +182,11 @@ class Series:
                 for head in (one.open.head for one in (book, *book.others) if one.open.size):
                     head["known"] = np.maximum(known(head["time"].copy()), head["origin"] + 1)
             case Snapshot(key, keys):
-                self.snapshots[key] = cloudpickle.dumps(book.learner()) if key in keys else b""
+                self.snapshots[key] = cloudpickle.dumps((book.learner(), self.naive)) if key in keys else b""
                 self.snapshots = {key: self.snapshots[key] for key in keys}
             case Relearn():
-                self._learner, self._unpublished = self._new_learner(event), event.publish
+                self._learner, self.naive = self._new_learner(event)
+                self._unpublished = event.publish
             case Resume(outcomes):
                 self._learner = None
                 if outcomes:
@@ -178,15 +194,15 @@ class Series:
                 return self.book.adopt(book)
         return None
 
-    def _new_learner(self, event: Relearn) -> Book:
+    def _new_learner(self, event: Relearn) -> tuple[Book, NaiveErrors]:
         if event.snapshot is None:
-            learner = new_book(self.job.settings, event.layout)
+            learner, naive = new_book(self.job.settings, event.layout), NaiveErrors()
         elif event.snapshot == PRESENT:
-            learner = copy.deepcopy(self.book.learner())
+            learner, naive = copy.deepcopy(self.book.learner()), self.naive
         else:
-            learner = pickle.loads(self.snapshots[event.snapshot])
+            learner, naive = pickle.loads(self.snapshots[event.snapshot])
         learner.mixer.enrol(self.book.mixer.names)
-        return learner
+        return learner, naive
 
     def _publish(self, learner: Book, issued: Rounds) -> Update | None:
         if self._unpublished is None or not (rows := np.isin(issued.head["row"], self._unpublished)).any():

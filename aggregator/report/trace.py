@@ -12,10 +12,11 @@ import numpy as np
 from aggregator.core.intervals import MAX_LEADS
 from aggregator.core.mixer import Mixer
 from aggregator.core.rounds import EARLIEST, Records, Rounds, look_up
+from aggregator.engine.season import Season
 from aggregator.evaluate.hindsight import Scoring
 from aggregator.numerics import Floats, Ints
 from aggregator.report.latest import latest
-from aggregator.report.naive import Naive, Season
+from aggregator.report.naive import Naive
 from aggregator.report.tally import Tally
 from aggregator.report.worst import Worst
 from streams.time.clock import DAY, HOUR, Clock
@@ -42,7 +43,8 @@ class Trace:
         """The baselines are the rounds' last rivals. Without a clock, times are plain numbers."""
         self.mixer, self.clock, self.baselines = mixer, clock or Clock(dated=False), list(baselines)
         self.season = Season.of(self.clock)
-        self.yardsticks = [*(f"the baseline {name}" for name in baselines), self.season.name, PLAIN_MEAN]
+        self._naive = Naive(self.season)
+        self.yardsticks = [*(f"the baseline {name}" for name in baselines), self._naive.name, PLAIN_MEAN]
         self.count, self.width = 0, 1
         self.buckets = Tally()
         self.profiles: defaultdict[str, Tally] = defaultdict(Tally)
@@ -55,7 +57,6 @@ class Trace:
         """The last time at which each expert was so."""
         self.keys: dict[int, str] = {}
         """What the times are called, where rounds have keys."""
-        self._naive = Naive(self.season)
         self._waiting: list[Rounds] = []
         self._waiting_rounds = 0
 

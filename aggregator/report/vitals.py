@@ -9,9 +9,10 @@ from typing_extensions import TypedDict
 
 from aggregator.core.mixer import Mixer
 from aggregator.core.rounds import Rounds
+from aggregator.engine.season import Season
 from aggregator.numerics import Floats
 from aggregator.report.latest import Fan, last_issues
-from aggregator.report.naive import Season
+from aggregator.report.naive import places_of
 from aggregator.report.trace import when
 from streams.time.clock import SECOND, Clock
 
@@ -44,7 +45,7 @@ def vitals_of(
     """From the `latest` scored rounds, and the last issue's if it is still open."""
     rounds, season = last_issues(recent), Season.of(clock)
     fan = Fan.of_rounds(rounds, mixer)
-    count = min(max(round(season.length / season.step), FEWEST_RECENT), fan.times.size // 4)
+    count = min(max(season.steps, FEWEST_RECENT), fan.times.size // 4)
     lately = rounds.where(rounds.head["time"] >= fan.times[-max(count, 1)]) if rounds.size else rounds
     found = _experts(lately, issue, mixer)
     if not rounds.size:
@@ -118,7 +119,7 @@ def _changes(y: Floats, walls: Any, season: Season) -> Floats:
     """From one season before; or from the last outcome, where there are not two seasons."""
     if not season.length or walls[-1] - walls[0] < 2 * season.length:
         return np.diff(y)
-    before = season.find(walls - season.length, walls)
+    before = places_of(walls - season.length, walls, season.step)
     return np.asarray((y - y[before])[before >= 0])
 
 

@@ -25,7 +25,7 @@ from aggregator.engine.job import Job
 from aggregator.engine.series import Series
 from aggregator.state.code import digest
 
-_KEPT = "book", "absences", "errors", "factors", "snapshots"
+_KEPT = "book", "absences", "errors", "factors", "naive", "snapshots"
 MOST_BYTES, MOST_DAYS = 10 * 2**30, 90
 """Past either, other streams' pickles go, the longest unused first."""
 _OWNER = "owner"
