@@ -52,7 +52,7 @@ class AggregatedRegressor(base.Ensemble[Any], base.Regressor):
         self.loss, self.learning_rate, self.rule = loss, learning_rate, rule
         chosen = rule if learning_rate is None else f"hedge:eta={learning_rate},gradient=false"
         self._mix = Aggregator(chosen, _as_our_loss(loss), max_open=1)
-        self._warm = False
+        self._has_learned = False
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
@@ -78,9 +78,9 @@ class AggregatedRegressor(base.Ensemble[Any], base.Regressor):
         """Learn, and return what was predicted before."""
         if y is None or not math.isfinite(y):
             return self.predict_one(x)
-        # Cold regressors predict 0, which says nothing about them.
-        forecast = self._mix(self._forecasts(x), y if self._warm else None)
-        self._warm = True
+        # Before their first outcome regressors predict 0, so that round is not scored.
+        forecast = self._mix(self._forecasts(x), y if self._has_learned else None)
+        self._has_learned = True
         for model in self:
             _attempt(model.learn_one, x, y)
         return forecast
@@ -90,7 +90,7 @@ class AggregatedRegressor(base.Ensemble[Any], base.Regressor):
 
 
 class _Unsaved(Pipeline):
-    """A forecaster is copied for each long forecast, so it keeps no history to save."""
+    """A pipeline that keeps no history to save, since the forecaster is copied for each long forecast."""
 
     can_save = False
 
@@ -141,6 +141,7 @@ class AggregatedForecaster(Forecaster[Features]):
         self._learn(y, x)
 
     def _learn(self, y: float, x: Features | None) -> None:
+        """Give the pipeline a row, whose outcome may have to wait in `_held`."""
         self._pipe = self._pipe or self._start(list(self._features))
         self._announce(self._steps, x)
         self._held.append(y)
@@ -153,13 +154,15 @@ class AggregatedForecaster(Forecaster[Features]):
         return [self._last if math.isnan(value) else value for value in self._path(horizon, xs)]
 
     def _path(self, horizon: int, xs: Sequence[Features | None] | None) -> list[float]:
+        """The next forecasts, with NaN for none. Beyond its own horizon, a copy takes its forecasts for outcomes."""
         if self._pipe is None:
             return [math.nan] * horizon
         if horizon <= self.horizon and not self._held:
             return self._issued[:horizon]
-        twin, path = copy.deepcopy(self, {id(self._rows): None}), list[float]()
+        twin = copy.deepcopy(self, memo={id(self._rows): None})  # without the rows, which it never needs
         for step, x in enumerate(xs or (), self._steps):
             twin._announce(step, x)
+        path: list[float] = []
         while True:
             twin._release(keep=0)
             path += twin._issued
@@ -192,10 +195,12 @@ class AggregatedForecaster(Forecaster[Features]):
         )
 
     def _announce(self, step: int, x: Features | None) -> None:
+        """Tell the pipeline a step's covariates, ahead of its outcome."""
         if self._pipe and self._pipe.settings.known and x:
             self._pipe({str(name): value for name, value in x.items()} | {_STEP: step, _TARGET: None})
 
     def _release(self, keep: int) -> None:
+        """Hand the held outcomes to the pipeline, except the last `keep`."""
         while self._pipe and len(self._held) > keep:
             step = self._steps - len(self._held)
             issued = self._pipe({_STEP: step, _TARGET: self._held.popleft()})
@@ -224,4 +229,5 @@ def _as_our_loss(loss: AnyLoss) -> Loss | str:
 
 
 def _swapped(function: Callable[[float, float], Any], forecast: float, y: float) -> float:
+    """river's losses take the outcome first."""
     return float(function(y, forecast))

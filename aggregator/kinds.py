@@ -1,8 +1,13 @@
-"""The kinds of value that options take, and the one spelling of each. Libraries are imported only to check a value."""
+"""The kinds of value that options take, and how each is checked and spelled.
+
+Values that mean the same, such as "1d" and a timedelta of a day, get one canonical spelling, which a state can store
+and compare. Libraries are imported only to check a value, so that `--help` is quick.
+"""
 
 from __future__ import annotations
 
 import datetime
+import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,8 +29,9 @@ class Kind(NamedTuple):
     typed_as: Any
     """Its type on the command line."""
     spell: Callable[[Any, str], Any]
-    """From a value and the option's name, plain data or an `InputError`."""
+    """Gets a value and the option's name. Returns the canonical spelling, or raises `InputError`."""
     takes_none: bool = False
+    """Whether None has a spelling of its own, such as an empty list."""
 
     def canonical(self, value: Any, option: str) -> Any:
         return None if value is None and not self.takes_none else self.spell(value, option)
@@ -43,11 +49,12 @@ def split_names(names: Names, columns: Sequence[str] = ()) -> list[str]:
     """Commas separate names, except in the name of one of these columns."""
     found: list[str] = []
     for name in listed(names):
-        found += [name] if name in columns else [part.strip() for part in str(name).split(",") if part]
+        found += [name] if name in columns else [part.strip() for part in str(name).split(",") if part.strip()]
     return list(dict.fromkeys(found))
 
 
 def length(value: Length | Span, option: str) -> int | Span:
+    """A count of steps, or a duration."""
     from streams.time.clock import Span
 
     text = str(value).strip()
@@ -58,16 +65,22 @@ def length(value: Length | Span, option: str) -> int | Span:
 
 
 def rules(value: Any) -> list[Rule]:
+    """The distinct rules that a value names, or the default one."""
     from aggregator.rules import as_rule
 
     return list(dict.fromkeys(map(as_rule, listed(value) or [None])))
 
 
 def masses(value: Mapping[str, float] | str | None, option: str = "prior") -> dict[str, float]:
-    pairs: Iterable[Any] = (value or {}).items() if not isinstance(value, str) else _pairs(value)
+    """Each expert's prior mass, from a mapping or from text such as gam=3,gbm=1."""
     try:
+        pairs: Iterable[Any]
+        if isinstance(value, str):
+            pairs = (item.rsplit("=", 1) for item in split_names(value))
+        else:
+            pairs = () if value is None else value.items()
         found = {str(name): float(mass) for name, mass in pairs}
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, AttributeError):
         raise InputError(f"{option} takes a mass for each expert, such as gam=3,gbm=1, not {value!r}") from None
     for name, mass in found.items():
         if not 1e-100 < mass < 1e100:
@@ -81,17 +94,18 @@ def levels(value: Any, option: str = "levels") -> list[float]:
     if not isinstance(value, str):
         return list(as_levels(() if value is None else value))
     try:
-        numbers = list(map(float, split_names(value)))
+        percents = list(map(float, split_names(value)))
     except ValueError:
         raise InputError(f"{option} takes percentages such as 80,95, not {value!r}") from None
-    return list(as_levels(numbers))
+    return list(as_levels(percents))
 
 
 def quantiles(value: Any, option: str = "quantiles") -> list[float]:
     from aggregator.core.levels import as_quantiles
 
-    given: Any = split_names(value) if isinstance(value, str) else () if value is None else value
-    return list(as_quantiles(given))
+    if isinstance(value, str):
+        value = split_names(value)
+    return list(as_quantiles(() if value is None else value))
 
 
 def seasons(value: Any, option: str = "--season") -> list[int]:
@@ -120,13 +134,9 @@ def chains(value: Names, option: str = "--hierarchy") -> list[list[str]]:
     return found
 
 
-def _pairs(text: str) -> Iterable[list[str]]:
-    return (item.rsplit("=", 1) for item in split_names(text))
-
-
 def _rules(value: Any, option: str) -> str | list[str]:
     names = list(map(str, rules(value)))
-    return names if names[1:] else names[0]
+    return names if len(names) > 1 else names[0]
 
 
 def _loss(value: Any, option: str) -> str:
@@ -147,17 +157,29 @@ def _length(value: Any, option: str) -> int | str:
 def _span(value: Any, option: str) -> int | str:
     from streams.time.clock import Span
 
-    is_calendar = isinstance(value, str) and len(value.split()) > 1  # whose own faults say more than `length`'s
+    is_calendar = isinstance(value, str) and len(value.split()) > 1  # such as "1d mon-fri"
     spelled = str(Span.parse(value)) if is_calendar else _length(value, option)
     if spelled in (0, "0s") or str(spelled).startswith("-"):
         raise InputError(f"{option} takes a duration such as 15min or 1d, or a count where the times are numbers")
     return spelled
 
 
-def _positive(value: Any, option: str) -> int:
-    if value < 1:
-        raise InputError(f"{option} must be at least 1, not {value}")
+def _flag(value: Any, option: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{option} is True or False, not {value!r}")
+    return bool(value)
+
+
+def _count(value: Any, option: str) -> int:
+    if not isinstance(value, numbers.Integral):
+        raise InputError(f"{option} takes a whole number, not {value!r}")
     return int(value)
+
+
+def _positive(value: Any, option: str) -> int:
+    if not (isinstance(value, numbers.Real) and float(value) >= 1):
+        raise InputError(f"{option} must be at least 1, not {value!r}")
+    return int(float(value))
 
 
 def _zone(value: Any, option: str) -> str:
@@ -170,16 +192,10 @@ def _zone(value: Any, option: str) -> str:
 def _one_of(*choices: str) -> Callable[[Any, str], str]:
     def spell(value: Any, option: str) -> str:
         if value not in choices:
-            raise InputError(f"{option} is {' or '.join(choices)}, not {value!r}")
+            raise InputError(f"{option} is {', '.join(choices[:-1])} or {choices[-1]}, not {value!r}")
         return str(value)
 
     return spell
-
-
-def _gathering(value: Any, option: str) -> str:
-    if value not in ("sum", "mean", "last", "max"):
-        raise InputError(f"{option} is sum, mean, last or max, not {value!r}")
-    return str(value)
 
 
 def _time_of_day(value: Any, option: str) -> str:
@@ -188,13 +204,22 @@ def _time_of_day(value: Any, option: str) -> str:
     return f"{int(match[1]):02}:{match[2]}"
 
 
+def _hierarchy(value: Any, option: str) -> str | None:
+    return ",".join("/".join(chain) for chain in chains(value, option)) or None
+
+
+def _experts(value: Any, option: str) -> list[Any]:
+    """Models that are given in Python are stored by name."""
+    return list(value) if isinstance(value, Mapping) else listed(value)
+
+
 def _as_given(value: Any, option: str) -> Any:
     return value
 
 
 TEXT = Kind("text", str, lambda value, _: str(value))
-FLAG = Kind("flag", bool, lambda value, _: bool(value))
-COUNT = Kind("count", int, _as_given)
+FLAG = Kind("flag", bool, _flag)
+COUNT = Kind("count", int, _count)
 POSITIVE = Kind("positive", int, _positive)
 NAMES = Kind("names", str, lambda value, _: split_names(value), takes_none=True)
 COLUMNS = Kind("text", str, lambda value, _: ",".join(split_names(value)) or None)
@@ -207,7 +232,7 @@ TIME_OF_DAY = Kind("text", str, _time_of_day)
 ZONE = Kind("text", str, _zone)
 ENDS = Kind("text", str, _one_of("start", "end"))
 WEEKS = Kind("text", str, _one_of("iso", "cdc"))
-GATHERING = Kind("text", str, _gathering)
+GATHERING = Kind("text", str, _one_of("sum", "mean", "last", "max"))
 RULES = Kind("rules", list[str], _rules, takes_none=True)
 LOSS = Kind("text", str, _loss)
 MASSES = Kind("masses", str, masses, takes_none=True)
@@ -215,5 +240,5 @@ CODES = Kind("codes", str, lambda value, option: list(codes(value, option) or ()
 LEVELS = Kind("levels", str, levels, takes_none=True)
 QUANTILES = Kind("quantiles", str, quantiles, takes_none=True)
 SEASONS = Kind("seasons", str, seasons, takes_none=True)
-HIERARCHY = Kind("text", str, lambda value, option: ",".join(map("/".join, chains(value, option))) or None)
-EXPERTS = Kind("names", list[str], lambda value, _: list(value) if isinstance(value, Mapping) else listed(value), True)
+HIERARCHY = Kind("text", str, _hierarchy)
+EXPERTS = Kind("names", list[str], _experts, takes_none=True)

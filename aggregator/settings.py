@@ -1,6 +1,7 @@
 """Every option, once. The command line, the Python signatures and the HTTP schema are made from these classes.
 
-An option works wherever its class is used. This module imports no library, so that `--help` is quick.
+Each command or interface has a class, which inherits the options that have a meaning for it. This module imports no
+library, so that `--help` is quick.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ import dataclasses
 import datetime
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -31,11 +32,13 @@ class UnknownSetting(InputError, TypeError):
 
 
 class Option(NamedTuple):
+    """How an option is checked, shown and stored."""
+
     kind: Kind
     metavar: str
     help: str
     flag: str | None
-    """Where the command line does not use the field's name."""
+    """Its name on the command line, where that is not the field's name."""
     stored: bool
     """Whether it decides the forecasts, so that a state keeps it."""
 
@@ -44,8 +47,8 @@ def option(default: Any, kind: Kind, metavar: str, help: str, *, flag: str | Non
     return field(default=default, metadata={"option": Option(kind, metavar, help, flag, stored)})
 
 
-def reading(default: Any, kind: Kind, metavar: str, help: str, *, flag: str | None = None) -> Any:
-    """An option of one input or one invocation."""
+def unstored(default: Any, kind: Kind, metavar: str, help: str, *, flag: str | None = None) -> Any:
+    """An option that concerns only one input or one invocation, so that a state does not keep it."""
     return option(default, kind, metavar, help, flag=flag, stored=False)
 
 
@@ -74,7 +77,14 @@ class Settings:
     def __post_init__(self) -> None:
         from aggregator.rules.base import MAX_GROUPS
 
-        self.plain()
+        for name, option in self.options().items():
+            # Settings are read many times, which would exhaust an iterator. An open file is an iterator too.
+            if (
+                isinstance(value := getattr(self, name), Iterator | KeysView | ValuesView)
+                and option.kind.name != "file"
+            ):
+                object.__setattr__(self, name, tuple(value))
+        self.plain()  # checks every value
         if kinds.split_names(self.groups) and not any(rule.takes_groups for rule in self.rules):
             raise InputError("--groups is for the rule auto: leave out --rule, or weigh the experts with --prior")
         if len(self.grouping) > MAX_GROUPS:
@@ -83,35 +93,36 @@ class Settings:
     @classmethod
     @functools.cache
     def options(cls) -> dict[str, Option]:
-        declared = (own for base in reversed(cls.__mro__) for own in getattr(base, "__dataclass_fields__", {}).values())
-        return {own.name: own.metadata["option"] for own in declared if own.metadata}
+        """By name. A subclass that only makes a field positional keeps the option of its base."""
+        declared = (one for base in reversed(cls.__mro__) for one in getattr(base, "__dataclass_fields__", {}).values())
+        return {one.name: one.metadata["option"] for one in declared if one.metadata}
 
     @classmethod
     def of(cls, *arguments: Any, **keywords: Any) -> Self:
         """The constructor, with advice on a keyword that it does not take."""
-        known = [own.name for own in dataclasses.fields(cls)]
+        known = [one.name for one in dataclasses.fields(cls)]
         for name in keywords.keys() - known:
-            if users := [other.user for other in _USED if name in other.options()]:
+            if users := [other.user for other in _INTERFACES if name in other.options()]:
                 raise UnknownSetting(f"{name}: this setting is for {' and '.join(users)}, not for {cls.user}")
             raise UnknownSetting(f"{name}: there is no such setting; {choices(name, known)}")
         return cls(*arguments, **keywords)
 
     def plain(self) -> dict[str, Any]:
-        """All that decides the forecasts, each in its one spelling, as plain data."""
+        """The options that a state keeps, each in its canonical spelling, as plain data."""
         options = self.options().items()
-        values = {name: own.kind.canonical(getattr(self, name), flag(name, own)) for name, own in options}
-        return {name: values[name] for name, own in options if own.stored}
+        values = {name: option.kind.canonical(getattr(self, name), flag(name, option)) for name, option in options}
+        return {name: values[name] for name, option in options if option.stored}
 
     @classmethod
     def respelled(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
-        """Stored settings as `plain` gives them today. One that they lack has its default, and none is loaded."""
+        """Stored settings as `plain` would give them today. An option that they lack has its default."""
         values = {}
-        for name, own in cls.options().items():
-            value = stored.get(name, cls.__dataclass_fields__[name].default)
-            if own.stored:
-                # A stored rule or loss may be the user's own, which no name brings back.
-                is_code = name in stored and own.kind in (kinds.RULES, kinds.LOSS)
-                values[name] = value if is_code else own.kind.canonical(value, name)
+        for name, option in cls.options().items():
+            if option.stored:
+                value = stored.get(name, cls.__dataclass_fields__[name].default)
+                # A stored rule or loss may be the user's own, which cannot be built from its name.
+                may_be_code = name in stored and option.kind in (kinds.RULES, kinds.LOSS)
+                values[name] = value if may_be_code else option.kind.canonical(value, name)
         return values
 
     @functools.cached_property
@@ -124,7 +135,7 @@ class Settings:
         return kinds.split_names(self.groups)
 
     def mixer(self, default_loss: str = "square", **terms: Any) -> Mixer:
-        """A new mixer of the first rule."""
+        """A new mixer of the first rule. `terms` are further arguments of `Mixer`."""
         from aggregator.core.mixer import Mixer
 
         prior, levels = kinds.masses(self.prior), kinds.levels(self.levels)
@@ -160,10 +171,10 @@ class PostedSettings(AggregatorSettings, _Scoring):
 class JobSettings(_Scoring):
     """What every job on rows with times has."""
 
-    target: str | None = reading(
+    target: str | None = unstored(
         None, kinds.TEXT, "COL", "The outcome, or several as A,B or '*'. Default: y, or the only numbers."
     )
-    time: Names = reading((), kinds.COLUMNS, "COL[,COL]", "The time, or a date and its hour or period.")
+    time: Names = unstored((), kinds.COLUMNS, "COL[,COL]", "The time, or a date and its hour or period.")
     tz: str | None = option(None, kinds.ZONE, "ZONE", "The local time zone, such as Europe/Paris.")
     step: Length | None = option(
         None, kinds.SPAN, "SPAN", "The time between rows, such as 15min or '1d mon-fri'. Default: inferred."
@@ -176,13 +187,13 @@ class JobSettings(_Scoring):
     borrow: bool | None = option(None, kinds.FLAG, "", "Learn weights across series. Default: under auto.")
 
     def plain(self) -> dict[str, Any]:
-        # In a pool, a refusal says more than no answer: it also keeps the series from sharing a network.
-        is_decided = self.borrows or (self.series and self.kind == "replay")
-        return super().plain() | {"borrow": self.borrows if is_decided else self.borrow}
+        # A pool stores the default as None, since False would also keep its series from sharing a network.
+        is_resolved = self.borrows or (self.series and self.kind == "replay")
+        return super().plain() | {"borrow": self.borrows if is_resolved else self.borrow}
 
     @property
     def borrows(self) -> bool:
-        """By default only `auto` does: a named rule stays as it was published."""
+        """Whether weights are learned across series. By default only under `auto`: other rules stay as published."""
         return bool(self.series) and (self.rules[0].name == "auto" if self.borrow is None else self.borrow)
 
     @property
@@ -193,7 +204,7 @@ class JobSettings(_Scoring):
 
 @dataclass(frozen=True, kw_only=True)
 class Summing(JobSettings):
-    """What every job that can wait for all its series has."""
+    """What every job that takes a hierarchy has. It must be able to wait for the rows of all its series."""
 
     hierarchy: Names = option(
         None, kinds.HIERARCHY, "A/B,C", "Forecast these groups' sums too, and make all add up. / nests and , crosses."
@@ -282,28 +293,30 @@ class FileSettings(Summing):
     """What every job on a whole input has."""
 
     target: str | None = field(default=None, kw_only=False)
-    dayfirst: bool | None = reading(
+    dayfirst: bool | None = unstored(
         None,
         kinds.FLAG,
         "",
         "How to read 01/02/2024, where the column does not show it.",
         flag="--dayfirst/--monthfirst",
     )
-    weeks: str | None = reading(None, kinds.WEEKS, "iso|cdc", "Whose numbered weeks: from Monday, or from Sunday.")
-    decimal: str | None = reading(None, kinds.TEXT, "MARK", "The decimal mark, . or , where the file does not show it.")
-    missing: float | str | Iterable[float] | None = reading(None, kinds.CODES, "-999,9999", _MISSING)
-    encoding: str | None = reading(None, kinds.TEXT, "NAME", "The text's encoding, such as cp1252. Default: inferred.")
-    sheet: str | None = reading(None, kinds.TEXT, "NAME", "A workbook's sheet. Default: the longest visible.")
-    join: Any = reading((), kinds.FILES, "FILE", "Bring in another file's columns by time.")
-    require: Names = reading((), kinds.NAMES, "A,B", "Fail when one of these experts is missing from the last issue.")
-    reissue: bool = reading(
+    weeks: str | None = unstored(None, kinds.WEEKS, "iso|cdc", "Whose numbered weeks: from Monday, or from Sunday.")
+    decimal: str | None = unstored(
+        None, kinds.TEXT, "MARK", "The decimal mark, . or , where the file does not show it."
+    )
+    missing: float | str | Iterable[float] | None = unstored(None, kinds.CODES, "-999,9999", _MISSING)
+    encoding: str | None = unstored(None, kinds.TEXT, "NAME", "The text's encoding, such as cp1252. Default: inferred.")
+    sheet: str | None = unstored(None, kinds.TEXT, "NAME", "A workbook's sheet. Default: the longest visible.")
+    join: Any = unstored((), kinds.FILES, "FILE", "Bring in another file's columns by time.")
+    require: Names = unstored((), kinds.NAMES, "A,B", "Fail when one of these experts is missing from the last issue.")
+    reissue: bool = unstored(
         False, kinds.FLAG, "", "Make the last issue again, with what has come since.", flag="--reissue"
     )
-    state: str | os.PathLike[str] | None = reading(
+    state: str | os.PathLike[str] | None = unstored(
         None, kinds.FILE, "FILE", "Resume from this state file, and keep it up to date."
     )
-    jobs: int | None = reading(None, kinds.COUNT, "N", "Share the series out among this many processes.")
-    scheduler: str | None = reading(None, kinds.TEXT, "ADDRESS", "Share the series out on this Dask cluster.")
+    jobs: int | None = unstored(None, kinds.COUNT, "N", "Share the series out among this many processes.")
+    scheduler: str | None = unstored(None, kinds.TEXT, "ADDRESS", "Share the series out on this Dask cluster.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -318,30 +331,30 @@ class RunSettings(PoolSettings, FileSettings):
     kind, user = "run", "run"
 
     target: str | None = field(default=None, kw_only=False)
-    as_of: Any = reading(None, kinds.MOMENT, "TIME", "The moment of issue, or now. Later outcomes are unknown.")
+    as_of: Any = unstored(None, kinds.MOMENT, "TIME", "The moment of issue, or now. Later outcomes are unknown.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReplaySettings(FileSettings):
     kind, user = "replay", "replay"
 
-    ignore: Names = reading((), kinds.NAMES, "A,B", "Columns that are not experts.")
+    ignore: Names = unstored((), kinds.NAMES, "A,B", "Columns that are not experts.")
     block: Length | None = option(None, kinds.LENGTH, "N", "Rows, or a duration such as 1d, that were issued together.")
     origin: str | None = option(None, kinds.TEXT, "COL", "The column of issue times. Default: origin or cutoff.")
     quantile: str | None = option(None, kinds.TEXT, "COL", "The column of quantile levels.")
-    model: str | None = reading(None, kinds.TEXT, "COL", "In a log with a row for each model, their names.")
-    value: str | None = reading(None, kinds.TEXT, "COL", "In a log with a row for each model, the forecast.")
-    outcomes: Any = reading(None, kinds.FILE, "FILE", "The target data for hubverse model output.")
-    output_type: str | None = reading(None, kinds.TEXT, "TYPE", "For hubverse: quantile, median or mean.")
-    oracles: bool = reading(
+    model: str | None = unstored(None, kinds.TEXT, "COL", "In a log with a row for each model, their names.")
+    value: str | None = unstored(None, kinds.TEXT, "COL", "In a log with a row for each model, the forecast.")
+    outcomes: Any = unstored(None, kinds.FILE, "FILE", "The target data for hubverse model output.")
+    output_type: str | None = unstored(None, kinds.TEXT, "TYPE", "For hubverse: quantile, median or mean.")
+    oracles: bool = unstored(
         False, kinds.FLAG, "", "Compare with the best in hindsight, also with --rule.", flag="--oracles"
     )
-    switches: int | None = reading(None, kinds.COUNT, "M", "Switches allowed to the best sequence of experts.")
+    switches: int | None = unstored(None, kinds.COUNT, "M", "Switches allowed to the best sequence of experts.")
 
 
-_USED = RunSettings, ReplaySettings, PooledSettings, PostedSettings
+_INTERFACES = RunSettings, ReplaySettings, PooledSettings, PostedSettings
 
 
-def flag(name: str, own: Option) -> str:
+def flag(name: str, option: Option) -> str:
     """What the command line calls an option."""
-    return own.flag or f"--{name.replace('_', '-')}"
+    return option.flag or f"--{name.replace('_', '-')}"

@@ -15,9 +15,11 @@ class Named:
     name: ClassVar[str]
 
     def __str__(self) -> str:
-        changed = [field.name for field in dataclasses.fields(self) if getattr(self, field.name) != field.default]
-        settings = ",".join(f"{key}={str(getattr(self, key)).lower().removesuffix('.0')}" for key in changed)
-        return f"{self.name}:{settings}" if settings else self.name
+        settings = []
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) != field.default:
+                settings.append(f"{field.name}={str(value).lower().removesuffix('.0')}")
+        return f"{self.name}:{','.join(settings)}" if settings else self.name
 
     def require(self, setting: str, holds: bool, wanted: str) -> None:
         if not holds:
@@ -33,7 +35,7 @@ N = TypeVar("N", bound=Named)
 
 
 def parse(text: str, kinds: Mapping[str, type[N]], what: str) -> N:
-    """Build the kind that `text` names, with its settings."""
+    """Build the one of `kinds` that `text` names, with its settings. Messages call it `what`, such as "rule"."""
     name, _, listed = str(text).replace(" ", "").lower().partition(":")
     if name not in kinds:
         raise InputError(f"unknown {what} {name!r}; {choices(name, kinds)}")

@@ -142,3 +142,18 @@ def test_a_wild_outcome_leaves_a_young_series_intervals_as_a_blank_one_does():
         return forecast(frame, experts=EXPERTS, levels=80).forecasts.eval("hi_80 - lo_80")[72:].tolist()
 
     assert widths(1e6) == pytest.approx(widths(np.nan))
+
+
+def test_times_that_are_numbers_are_ordered_as_numbers_across_series():
+    frame = pd.concat([hours(n).assign(time=range(n), series=name) for name, n in (("a", 99), ("b", 120))])
+    frame["y"] = frame["y"].mask(frame["time"].isin([90, 110]), 1e6)
+    summary = forecast(frame, "y", experts=EXPERTS).summary
+    assert summary["newest_outcome"] == "119"
+    assert [one["time"] for one in summary["set_aside"]["values"]] == ["90", "90", "110"]
+
+
+def test_many_series_say_that_their_last_period_is_unfinished():
+    frame = pd.concat([hours(24 * 9 - 5).assign(series=name) for name in "ab"])
+    result = forecast(frame, "y", step="1d", resample="sum", experts=EXPERTS)
+    assert "'a', 'b' is unfinished" in result.summary["unfinished"]
+    assert result.summary["unfinished"] in result.notes

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import traceback
 
@@ -9,7 +10,7 @@ import typer
 
 from aggregator.cli.demo import demo, example
 from aggregator.cli.inspect import inspect
-from aggregator.cli.jobs import replay, run
+from aggregator.cli.jobs import JobCommand, replay, run
 from aggregator.cli.search import search
 from aggregator.cli.serve import serve
 from aggregator.cli.state import state
@@ -17,8 +18,8 @@ from aggregator.cli.tune import tune
 from aggregator.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(run)
-app.command()(replay)
+app.command(cls=JobCommand)(run)
+app.command(cls=JobCommand)(replay)
 app.command()(inspect)
 app.command()(serve)
 app.command()(demo)
@@ -35,6 +36,8 @@ def overview() -> None:
 
 def main() -> None:
     atexit.register(gc.freeze)  # the collector's last sweeps would take a tenth of a short run
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack the letters of a user's names
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="aggregator")
     except (InputError, OSError) as mistake:

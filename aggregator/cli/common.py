@@ -13,13 +13,15 @@ from aggregator.errors import InputError
 
 
 def followed_by(rest: Callable[..., None]) -> Callable[[Callable[..., Any]], Callable[..., None]]:
-    """Make a command of a function: it takes the function's options and those of `rest`, which gets its result."""
+    """Make a command that calls a function, and then `rest` with its result. It takes the options of both."""
 
     def decorate(first: Callable[..., Any]) -> Callable[..., None]:
-        own, shared = signature(first).parameters, list(signature(rest).parameters.values())[1:]
+        own = signature(first).parameters
+        _result, *shared = signature(rest).parameters.values()
 
         def command(**options: Any) -> None:
-            rest(first(**{name: options.pop(name) for name in own if name in options}), **options)
+            own_options = {name: options.pop(name) for name in own if name in options}
+            rest(first(**own_options), **options)
 
         command.__name__, command.__doc__ = first.__name__, first.__doc__
         command.__signature__ = Signature([*own.values(), *shared])  # type: ignore[attr-defined]

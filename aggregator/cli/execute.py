@@ -54,6 +54,7 @@ def execute(file: str, settings: FileSettings, outputs: dict[str, str | None], *
 
 
 def _run(runner: Runner, outputs: dict[str, str | None], inputs: list[str], progress: Callable[..., None]) -> Summary:
+    """Attach the outputs to the runner, and run it."""
     table, stopper = runner.table, Stopper(runner.table)
 
     def on_closed_pipe() -> None:
@@ -70,15 +71,13 @@ def _run(runner: Runner, outputs: dict[str, str | None], inputs: list[str], prog
     from aggregator.report.sink import Reporter
 
     page = runner.enter_context(replacing(report, inputs))
-    runner.sinks.append(reporter := Reporter())
+    reporter = Reporter()
+    runner.sinks.append(reporter)
     runner.summaries.compares = not (table.live or table.series)
     runner.dates_epochs = True
     summary = runner.run(progress)
-    page.write(
-        reporter.page(
-            {**summary, "epochs": runner.epochs}, f"Forecasts of {summary['target']} in {Path(table.name).name}"
-        ).encode()
-    )
+    title = f"Forecasts of {summary['target']} in {Path(table.name).name}"
+    page.write(reporter.page({**summary, "epochs": runner.epochs}, title).encode())
     return summary
 
 

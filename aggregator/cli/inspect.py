@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import math
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +21,7 @@ _OF_LOGS = "origin", "model", "value", "quantile", "outcomes", "output_type", "i
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class _Either(ReplaySettings, RunSettings):
-    """Only lists the options of both commands."""
+    """Has the options of both commands, for `inspect` to choose from. It is never built."""
 
 
 @taking(_Either, [*READING, "series", "step", "stamps", "resample", "missing", *_OF_LOGS])
@@ -42,12 +41,11 @@ def inspect(file: File, as_json: Json = False, **given: Any) -> None:
     say(*table.notes, *(f"series {name!r} is refused: {fault}" for name, fault in table.faults.items()))
     if survey.misfit:
         say(f"`run` refuses this file, since {survey.misfit}")
-    text = json.dumps(facts, indent=2) if as_json else _describe(facts)
-    print(text.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    print(json.dumps(facts, indent=2) if as_json else _describe(facts))
 
 
 def _read(file: str, settings: FileSettings) -> "Table":
-    """As `run` reads it, but with a log's issue times, and with no need of a target or of the other columns."""
+    """Read the file as `run` would, but look for a log's issue times too, and need no target."""
     from aggregator.runner.inputs import reading_of
     from streams.reader import read
 
@@ -69,7 +67,8 @@ def _facts(survey: "Survey") -> dict[str, Any]:
         if name:
             roles[name] = role
     roles |= {name: "number" for name in table.numeric if name not in roles} | dict.fromkeys(table.text, "text")
-    (steps, until), step = survey.longest_gap, None if survey.misfit else clock.step
+    gap_steps, gap_end = survey.longest_gap
+    step = None if survey.misfit else clock.step
     return {
         "rows": survey.rows,
         "target": table.target,
@@ -86,7 +85,7 @@ def _facts(survey: "Survey") -> dict[str, Any]:
         "series": len(survey.series),
         "gaps": survey.gaps,
         "missing_steps": survey.missing_steps,
-        "longest_gap": {"steps": steps, "until": clock.text(until)} if steps else None,
+        "longest_gap": {"steps": gap_steps, "until": clock.text(gap_end)} if gap_steps else None,
         "duplicate_times": survey.duplicates,
         "closed_rows": survey.closed,
         "repeated_hour_rows": survey.repeated,

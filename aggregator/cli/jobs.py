@@ -5,9 +5,11 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from aggregator.cli.options import File, Json, taking
-from aggregator.settings import FileSettings, ReplaySettings, RunSettings
+from aggregator.errors import InputError
+from aggregator.settings import FileSettings, ReplaySettings, RunSettings, flag
 
 
 def _file(name: str, text: str, metavar: str = "FILE") -> Any:
@@ -21,6 +23,25 @@ Totals = Annotated[str | None, _file("--totals", "In run, write each issue's sum
 Scores = Annotated[str | None, _file("--scores", "Write each series' MAE, RMSE, MASE, RMSSE, WAPE, bias and coverage.")]
 Report = Annotated[str | None, _file("--report", "Write a page of figures that opens offline.", "FILE.html")]
 Follow = Annotated[bool, typer.Option("--follow", help="Keep reading as the file grows.")]
+
+
+class JobCommand(TyperCommand):
+    """Refuses an option of the other command by saying whose it is, and not as one that does not exist."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        flags = {kind.kind: _flags(kind) for kind in (RunSettings, ReplaySettings)}
+        own, other = ("run", "replay") if self.name == "run" else ("replay", "run")
+        for name in (argument.partition("=")[0] for argument in args):
+            if name in flags[other] - flags[own]:
+                raise InputError(f"{name} is for {_PURPOSES[other]}, and not for {_PURPOSES[own]}")
+        return super().parse_args(ctx, args)
+
+
+_PURPOSES = {"run": "`run`, which forecasts a raw series", "replay": "`replay`, which takes a log's rows as they are"}
+
+
+def _flags(kind: type[FileSettings]) -> set[str]:
+    return {flag(name, option) for name, option in kind.options().items()}
 
 
 def _command(kind: type[FileSettings], purpose: str) -> Callable[..., None]:

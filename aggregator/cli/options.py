@@ -20,15 +20,16 @@ def taking(kind: type[Settings], only: Collection[str] | None = None) -> Callabl
     options = {name: option for name, option in kind.options().items() if only is None or name in only}
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        first, *own, _ = inspect.signature(command).parameters.values()
+        file, *own, _given = inspect.signature(command).parameters.values()
 
         def run(**arguments: Any) -> None:
-            command(**{name: value for name, value in arguments.items() if value is not None or name not in options})
+            left_out = {name for name in options if arguments.get(name) is None}
+            command(**{name: value for name, value in arguments.items() if name not in left_out})
 
         keywords = [_parameter(name, option) for name, option in options.items()]
         keywords += [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in own]
         run.__name__, run.__doc__ = command.__name__, command.__doc__
-        run.__signature__ = inspect.Signature([first, *keywords])  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature([file, *keywords])  # type: ignore[attr-defined]
         return run
 
     return decorate

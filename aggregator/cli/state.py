@@ -40,11 +40,9 @@ def rewind(
 
 
 def _draw(found: dict[str, Any]) -> None:
-    from rich.console import Console
+    from aggregator.cli.terminal import console_on, table
 
-    from aggregator.cli.summary import table
-
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
+    console = console_on(sys.stdout)
     given = {name: value for name, value in found["settings"].items() if value not in (None, [], {})}
     overview = [
         ["target", found["target"] or ""],

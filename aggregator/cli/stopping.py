@@ -9,12 +9,12 @@ from streams.table import Batch, Table
 
 
 class Stopper:
-    """Makes a request to stop end the table's input, once the batch in hand has been dealt with."""
+    """Ends a table's input on request, once the batch in hand has been dealt with. A second signal ends all at once."""
 
     def __init__(self, table: Table) -> None:
         self._batches, self._busy, self._asked = table.batches, True, False
         table.batches = self._until_stopped  # type: ignore[method-assign]
-        if table.live:  # half of a complete file is no result, so there a signal abandons the run
+        if table.live:  # half of a complete file is no result, so there a signal abandons the whole run
             for number in signal.SIGINT, signal.SIGTERM:
                 signal.signal(number, self._on_signal)
 
@@ -38,5 +38,5 @@ class Stopper:
 
 
 def discard_stdout() -> None:
-    """Nobody reads it any more, and Python would complain of that when it flushes at exit."""
+    """Send stdout nowhere once its reader has gone, or Python would complain when it flushes at exit."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

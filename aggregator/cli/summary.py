@@ -1,57 +1,38 @@
 """The summary of `run` and `replay`, for a forecaster to read at a glance."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, TextIO
 
-from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from aggregator.cli.terminal import console_on, paragraph, table
 from aggregator.output.numbers import number
 from streams.sources.base import listing
 
-MOST_EXPERTS, MOST_FORECASTS = 12, 6
+MOST_EXPERTS, MOST_FORECASTS, MOST_LEVELS, MOST_ABSENT = 12, 6, 12, 4
+ABSENCES = {"cold": "while warming up, unsuited or not given", "diverged": "after diverging", "wild": "as wild"}
 Summary = dict[str, Any]
 
 
 def show(summary: Summary, file: TextIO) -> None:
-    console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 120)
-    scores = [_scores(summary), _experts(summary), Text("\n".join(_regret(summary)))] if summary["scored"] else []
-    remarks = Text("\n".join(_remarks(summary)))
-    for part in (
-        Text("\n".join(_headline(summary))),
-        *scores,
-        *_coverage(summary),
-        *_series(summary),
-        remarks,
-        *_next(summary),
-    ):
-        if not isinstance(part, Text) or part:
-            console.print(part)
-            console.print()
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    """Columns that are blank in every row are left out."""
-    used = [i for i in range(len(header)) if any(row[i] for row in rows)]
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for i in used:
-        drawn.add_column(header[i], justify="right" if i else "left", overflow="fold")
-    for row in rows:
-        drawn.add_row(*(Text(_printable(row[i])) for i in used))
-    return drawn
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    parts: list[Table | Text] = [paragraph(*_headline(summary))]
+    if summary["scored"]:
+        parts += [_scores(summary), _experts(summary), paragraph(*_regret(summary))]
+    parts += [*_coverage(summary), *_series(summary)]
+    if remarks := list(_remarks(summary)):
+        parts.append(paragraph(*remarks))
+    console = console_on(file)
+    for part in *parts, *_next(summary):
+        console.print(part)
+        console.print()
 
 
 def _headline(summary: Summary) -> Iterator[str]:
     for file, columns in summary.get("empty_joins", {}).items():
-        yield _printable(f"Absent: {listing(columns)}, since {file} has no rows.")
-    yield _printable(
+        yield f"Absent: {listing(columns)}, since {file} has no rows."
+    yield (
         f"{summary['target']}: {summary['rounds']:,} rounds, {len(summary['experts'])} experts, "
         f"rule {summary['rule']}, {summary['loss']} loss."
     )
@@ -60,49 +41,54 @@ def _headline(summary: Summary) -> Iterator[str]:
         yield f"{len(summary['series']):,} series{leaning}. Losses are over all their rounds; weights are their mean."
     yield f"Timing: {summary['timing']}. Times mark the {summary['stamps']} of their interval."
     if unfinished := summary.get("unfinished"):
-        yield f"T{unfinished[1:]}."
+        yield f"{unfinished[0].upper()}{unfinished[1:]}."
     if newest := summary.get("newest_outcome"):
-        age = summary.get("newest_outcome_age_seconds")
-        yield f"Newest outcome: {newest}" + (
-            f", {age / 3600:,.1f} h old at {summary['as_of']}." if age is not None else "."
-        )
+        seconds = summary.get("newest_outcome_age_seconds")
+        age = "" if seconds is None else f", {seconds / 3600:,.1f} h old at {summary['as_of']}"
+        yield f"Newest outcome: {newest}{age}."
 
 
 def _scores(summary: Summary) -> Table:
+    """Ours beside the plain mean's, the rivals' and either the other rules' and the oracles', or the best expert's."""
+    all_rounds, plain_loss = summary["scored"], summary["plain_mean_loss"]
+    pools_levels = all_rounds > summary["rounds"]  # the errors of all quantile levels together mean nothing
+
     def row(name: str, scores: Summary, note: str = "") -> list[str]:
-        mean, loss = summary["plain_mean_loss"], scores["mean_loss"]
-        gain = (
-            f"{loss / mean - 1:+.1%}"
-            if mean > 0 and scores.get("rounds", everywhere) == everywhere and not math.isclose(loss, mean)
-            else ""
-        )
+        loss = scores["mean_loss"]
+        is_comparable = plain_loss > 0 and scores.get("rounds", all_rounds) == all_rounds
+        change = f"{loss / plain_loss - 1:+.1%}" if is_comparable and not math.isclose(loss, plain_loss) else ""
         errors = ["" if pools_levels else number(scores.get(error)) for error in ("rmse", "mae")]
-        return [name, number(loss), gain, *errors, note]
+        return [name, number(loss), change, *errors, note]
 
-    def verdict(p_value: float | None) -> str:
-        return "" if p_value is None else f"{'more than' if p_value < 0.05 else 'within'} noise (p={p_value:.2g})"
+    def ours_on(rounds: int, our_loss: float) -> str:
+        return f"ours on its {rounds:,} rounds: {number(our_loss)}" if rounds < all_rounds else ""
 
-    def alongside(rounds: int, our_loss: float) -> str:
-        return f"ours on its {rounds:,} rounds: {number(our_loss)}" if rounds < everywhere else ""
-
-    everywhere = summary["scored"]
-    pools_levels = everywhere > summary["rounds"]  # the errors of all quantile levels together mean nothing
-    if compared := summary.get("comparison"):
-        rows = [row(rule["name"], rule, verdict(rule["p_value"])) for rule in compared]
+    if compared := summary.get("comparison", []):
+        rows = [row(rule["name"], rule, _significance(rule["p_value"])) for rule in compared]
         rows += [row(oracle["name"], oracle, "in hindsight") for oracle in summary["oracles"]]
     else:
         ours = {name: summary[name] for name in ("mean_loss", "rmse", "mae")}
-        rows = [row(summary["rule"], ours), row("plain mean", {"mean_loss": summary["plain_mean_loss"]})]
-        if regrets := summary["regret"]["experts"]:
-            best = max(regrets, key=lambda name: (summary["experts"][name]["rounds"] >= everywhere / 2, regrets[name]))
-            scores = summary["experts"][best]
-            if scores["rounds"]:
-                note = alongside(scores["rounds"], scores["mean_loss"] + regrets[best] / scores["rounds"])
-                rows.append(row(f"best expert: {best}", scores, note))
-    listed = {rule["name"] for rule in compared or ()}
+        rows = [row(summary["rule"], ours), row("plain mean", {"mean_loss": plain_loss})]
+        if best := _best_expert(summary):
+            expert = summary["experts"][best]
+            our_loss = expert["mean_loss"] + summary["regret"]["experts"][best] / expert["rounds"]
+            rows.append(row(f"best expert: {best}", expert, ours_on(expert["rounds"], our_loss)))
+    listed = {rule["name"] for rule in compared}
     for name, rival in summary["rivals"].items():
-        rows += [] if name in listed else [row(name, rival, alongside(rival["rounds"], rival["our_mean_loss"]))]
+        if name not in listed:
+            rows.append(row(name, rival, ours_on(rival["rounds"], rival["our_mean_loss"])))
     return table(["forecast", "mean loss", "vs mean", "RMSE", "MAE", ""], rows)
+
+
+def _significance(p_value: float | None) -> str:
+    return "" if p_value is None else f"{'more than' if p_value < 0.05 else 'within'} noise (p={p_value:.2g})"
+
+
+def _best_expert(summary: Summary) -> str | None:
+    """The one with the greatest regret, if possible among those that took part in half the rounds."""
+    regrets = summary["regret"]["experts"]
+    rounds = {name: count for name in regrets if (count := summary["experts"][name]["rounds"])}
+    return max(rounds, key=lambda name: (rounds[name] >= summary["scored"] / 2, regrets[name]), default=None)
 
 
 def _experts(summary: Summary) -> Table:
@@ -143,7 +129,7 @@ def _coverage(summary: Summary) -> Iterator[Table | Text]:
         yield table(["interval", "coverage", "mean width", "interval score"], rows)
     if quantiles := summary.get("quantiles"):
         levels = list(quantiles.items())
-        shown = levels[:: len(levels) // 12 + 1]
+        shown = levels[:: len(levels) // MOST_LEVELS + 1]
         rows = [[level, f"{found['coverage']:.1%}", number(found["mean_loss"])] for level, found in shown]
         yield table(["quantile", "outcomes at or below", "pinball loss"], rows)
         yield Text(f"Weighted interval score: {number(summary['weighted_interval_score'])}.")
@@ -151,34 +137,29 @@ def _coverage(summary: Summary) -> Iterator[Table | Text]:
 
 def _series(summary: Summary) -> Iterator[Table | Text]:
     for order, names in summary.get("worst", {}).items():
-        rows = [
-            [name, f"{one['rounds']:,}", number(one["mean_loss"]), number(one["plain_mean_loss"])]
-            for name in names
-            for one in [summary["series"][name]]
-        ]
+        rows = []
+        for name in names:
+            one = summary["series"][name]
+            rows.append([name, f"{one['rounds']:,}", number(one["mean_loss"]), number(one["plain_mean_loss"])])
         yield table([f"worst series {order.replace('_', ' ')}", "rounds", "mean loss", "plain mean's"], rows)
     if failed := summary.get("failed"):
-        yield Text(_printable(f"{len(failed):,} series failed: {listing(failed)}. --json has every reason."))
+        yield paragraph(f"{len(failed):,} series failed: {listing(failed)}. --json has every reason.")
 
 
 def _remarks(summary: Summary) -> Iterator[str]:
     experts = summary["experts"]
     for name, expert in experts.items():
         if expert.get("raised"):
-            yield _printable(f"{name} raised on {expert['raised']:,} forecasts and was absent: {expert['error'][:200]}")
-    for count, why in (
-        ("cold", "while warming up, unsuited or not given"),
-        ("diverged", "after diverging"),
-        ("wild", "as wild"),
-    ):
-        if troubled := [f"{name} ({expert[count]:,})" for name, expert in experts.items() if expert.get(count)]:
-            more = f" and {len(troubled) - 4} more" if len(troubled) > 4 else ""
-            yield _printable(f"Absent {why}: {', '.join(troubled[:4])}{more}.")
+            yield f"{name} raised on {expert['raised']:,} forecasts and was absent: {expert['error'][:200]}"
+    for cause, why in ABSENCES.items():
+        if absent := [f"{name} ({expert[cause]:,})" for name, expert in experts.items() if expert.get(cause)]:
+            more = f" and {len(absent) - MOST_ABSENT} more" if len(absent) > MOST_ABSENT else ""
+            yield f"Absent {why}: {', '.join(absent[:MOST_ABSENT])}{more}."
     for name, share in summary.get("slow_experts", {}).items():
-        yield _printable(f"{name} is slow: it took {share:.0%} of the experts' time.")
+        yield f"{name} is slow: it took {share:.0%} of the experts' time."
     for name, count in summary.get("missing_known", {}).items():
         if count:
-            yield _printable(f"{name} was missing for {count:,} forecasts, which were made without it.")
+            yield f"{name} was missing for {count:,} forecasts, which were made without it."
     yield from _set_aside(summary)
     counts = {
         "regrets exceeded the stated range and were clipped, so there is no bound": summary.get("clipped_regrets"),
@@ -194,7 +175,7 @@ def _set_aside(summary: Summary) -> Iterator[str]:
         raw = number(summary["raw"]["mean_loss"])
         yield f"Outcomes set aside: {count:,}. The scores leave out those never confirmed; the raw mean loss is {raw}."
     for one in summary["set_aside"]["values"][-3:]:
-        yield _printable(f"  {one.get('series', '')} {one['time']}: {one['value']:g}, {one['cause']}.")
+        yield f"  {one.get('series', '')} {one['time']}: {one['value']:g}, {one['cause']}."
 
 
 def _next(summary: Summary) -> Iterator[Table]:

@@ -73,16 +73,14 @@ def _limits(text: str) -> tuple[str, tuple[float, float]]:
 
 
 def _show(model: "Tunable", found: "Tuned", loss: str) -> None:
-    from rich.console import Console
-
-    from aggregator.cli.summary import table
+    from aggregator.cli.terminal import console_on, table
     from aggregator.output.numbers import number
 
     rows = [[name, f"{span.start:g}", f"{found.settings[name]:g}", ""] for name, span in model.ranges.items()]
     for label, part in (("tuned on", found.past), ("later", found.later)):
         change = f"{part.tuned / part.untuned - 1:+.1%}" if part.untuned else ""
         rows.append([f"{label}, {part.start} to {part.end}", number(part.untuned), number(part.tuned), change])
-    console = Console(stderr=True, markup=False, highlight=False, width=None if sys.stderr.isatty() else 120)
+    console = console_on(sys.stderr)
     console.print(table([f"Settings and mean {loss} loss", "Untuned", "Tuned", "Change"], rows), "")
     if not found.improved:
         console.print("No settings found did better over the whole past, so the untuned ones are kept.\n")

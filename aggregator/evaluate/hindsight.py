@@ -4,10 +4,12 @@ One Newton method serves every loss. As a linear program, absolute loss on 20,00
 500 times as long.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from aggregator import losses
-from aggregator.losses import CustomLoss, Loss
+from aggregator.evaluate.scoring import Scoring
 from aggregator.numerics import Floats
 
 TOLERANCE = 1e-7
@@ -15,47 +17,11 @@ TOLERANCE = 1e-7
 _BLOCK = 8_192
 
 
-class Scoring:
-    """A loss against a whole column of outcomes. With `blur` > 0 the corner of a piecewise linear loss is rounded."""
-
-    def __init__(self, loss: Loss, y: Floats, taus: Floats | None = None) -> None:
-        self.loss, self.y = loss, y
-        self.has_corner = loss.kind in (losses.ABSOLUTE, losses.PERCENTAGE, losses.PINBALL)
-        # Those losses are steepness·|error| + tilt·error.
-        self.steepness: Floats | float = 1.0
-        self.tilt: Floats | float = 0.0
-        if isinstance(loss, losses.Pinball):
-            self.steepness, self.tilt = 0.5, 0.5 - (loss.tau if taus is None else taus)
-        elif loss.kind == losses.PERCENTAGE:
-            self.steepness = np.divide(1, np.abs(y), out=np.full_like(y, np.nan), where=y != 0)
-
-    def values(self, forecast: Floats, blur: float = 0.0) -> Floats:
-        if isinstance(self.loss, CustomLoss):
-            return np.array(list(map(self.loss.value, forecast.tolist(), self.y.tolist())), dtype=float)
-        if self.loss.kind == losses.LOG:
-            p = forecast.clip(losses.EDGE, 1 - losses.EDGE)
-            return np.asarray(-self.y * np.log(p) - (1 - self.y) * np.log1p(-p))
-        error = forecast - self.y
-        if self.has_corner:
-            return self.steepness * (np.sqrt(error**2 + blur**2) if blur else np.abs(error)) + self.tilt * error
-        return error**2
-
-    def derivatives(self, forecast: Floats, blur: float) -> tuple[Floats, Floats]:
-        """The slope and the curvature in each forecast."""
-        if self.loss.kind == losses.LOG:
-            p = forecast.clip(losses.EDGE, 1 - losses.EDGE)
-            inside = p == forecast
-            return inside * (p - self.y) / (p * (1 - p)), inside * (self.y / p**2 + (1 - self.y) / (1 - p) ** 2)
-        error = forecast - self.y
-        if self.has_corner:
-            square = error**2 + blur**2
-            flatness = self.steepness / np.sqrt(square)
-            return error * flatness + self.tilt, flatness * blur**2 / square
-        return 2 * error, np.full_like(error, 2.0)
-
-
 def best_mixture(forecasts: Floats, scoring: Scoring, start: Floats, *, convex: bool) -> Floats:
-    """The weights with the least loss on K×T forecasts, by Newton's method on an ever less blurred loss."""
+    """The weights with the least loss on K×T forecasts.
+
+    Newton's method needs a smooth loss, so a loss with a corner is blurred, and then less and less so.
+    """
     at_start = scoring.values(start @ forecasts).sum()
     typical = float(np.mean(np.abs(start @ forecasts - scoring.y)))
     if typical == 0:
@@ -72,6 +38,7 @@ def best_mixture(forecasts: Floats, scoring: Scoring, start: Floats, *, convex: 
 
 
 def _descend(forecasts: Floats, scoring: Scoring, weights: Floats, blur: float, convex: bool) -> Floats:
+    """Newton's method with a backtracking line search, at one width of blur."""
     mixed = weights @ forecasts
     total = scoring.values(mixed, blur).sum()
     for _ in range(50):
@@ -79,7 +46,7 @@ def _descend(forecasts: Floats, scoring: Scoring, weights: Floats, blur: float, 
         gradient, hessian = np.zeros(weights.size), np.zeros((weights.size, weights.size))
         for first in range(0, mixed.size, _BLOCK):
             rows = slice(first, first + _BLOCK)
-            # Convex steps sum to 0, so what the experts share can go, and with it the rounding that it would cause.
+            # A convex step sums to 0, so subtracting the mixture changes nothing but the rounding, which shrinks.
             block = forecasts[:, rows] - mixed[rows] if convex else forecasts[:, rows]
             gradient += block @ slope[rows]
             hessian += (block * curvature[rows]) @ block.T
@@ -107,7 +74,7 @@ def _solve(matrix: Floats, target: Floats) -> Floats:
 
 
 def _simplex_step(hessian: Floats, gradient: Floats, start: Floats) -> Floats:
-    """The step from `start` to the least of a quadratic among convex weights, by an active set."""
+    """The step from `start` to the minimum of a quadratic over convex weights, by the active set method."""
     weights, free = start.copy(), start > 0
     for _ in range(4 * start.size + 20):
         slope = gradient + hessian @ (weights - start)
@@ -132,15 +99,22 @@ def _simplex_step(hessian: Floats, gradient: Floats, start: Floats) -> Floats:
     return np.asarray(weights / weights.sum() - start)
 
 
-def best_sequence(suffered: Floats, switches: int) -> list[tuple[int, int]]:
-    """From K×T losses, the first time and the expert of each spell of the best sequence with so many switches.
+class Spell(NamedTuple):
+    """From this time on, this expert is followed."""
+
+    start: int
+    expert: int
+
+
+def best_sequence(suffered: Floats, switches: int) -> list[Spell]:
+    """From K×T losses, the best sequence of experts with at most so many switches.
 
     With C the cumulative losses, the least loss before t with one more switch is the minimum over k and s ≤ t of
     least[s] + C[k, t] − C[k, s], which is a running minimum.
     """
     experts, times = suffered.shape
     floor = suffered.min(axis=0)
-    # No loss above the best expert's total is ever chosen. Capping them saves the digits of the sums.
+    # No loss above the best expert's total is ever chosen. Capping them keeps the cumulative sums precise.
     cap = 2 * (suffered.sum(axis=1).min() - floor.sum()) or 1.0
     cumulative = np.zeros((experts, times + 1))
     for k in range(experts):
@@ -151,12 +125,16 @@ def best_sequence(suffered: Floats, switches: int) -> list[tuple[int, int]]:
         for row in cumulative:
             np.minimum(improved, row + np.minimum.accumulate(least[-1] - row), out=improved)
         least.append(improved)
-    spells: list[tuple[int, int]] = []
+    # Trace the best sequence back from the end.
+    spells: list[Spell] = []
     end = times
     while end:
         before = least.pop()[:end]
         starts = [int((before - row[:end]).argmin()) for row in cumulative]
-        k = int((before[starts] + cumulative[:, end] - cumulative[np.arange(experts), starts]).argmin())
-        end = starts[k]
-        spells = [(end, k), *(spells[1:] if spells and spells[0][1] == k else spells)]
+        totals = before[starts] + cumulative[:, end] - cumulative[np.arange(experts), starts]
+        expert = int(totals.argmin())
+        end = starts[expert]
+        if spells and spells[0].expert == expert:
+            del spells[0]
+        spells.insert(0, Spell(end, expert))
     return spells

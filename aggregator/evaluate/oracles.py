@@ -11,7 +11,8 @@ import numpy as np
 
 from aggregator import losses
 from aggregator.errors import InputError
-from aggregator.evaluate.hindsight import Scoring, best_mixture, best_sequence
+from aggregator.evaluate.hindsight import best_mixture, best_sequence
+from aggregator.evaluate.scoring import Scoring
 from aggregator.evaluate.significance import diebold_mariano
 from aggregator.losses import Loss
 from aggregator.numerics import HUGE, Floats
@@ -51,6 +52,7 @@ def oracles(
     if not present.all():
         np.copyto(forecasts, forecasts.mean(axis=0, where=present), where=~present)
     levels = None if taus is None else np.asarray(taus, dtype=float)[rows]
+    # The first row of each time. A level that does not rise begins a new time.
     starts = np.arange(rows.size) if levels is None else np.flatnonzero(np.diff(levels, prepend=2) <= 0)
     scoring = Scoring(loss, y[rows], levels)
 
@@ -77,7 +79,8 @@ def oracles(
         if starts.size < 10 * len(names):
             found[-1]["note"] = f"overfits: {len(names)} free weights for {starts.size} outcomes"
 
-    spells = best_sequence(suffered if levels is None else np.add.reduceat(suffered, starts, axis=1), switches)
+    by_time = suffered if levels is None else np.add.reduceat(suffered, starts, axis=1)
+    spells = best_sequence(by_time, switches)
     firsts = [int(starts[time]) for time, _ in spells]
     followed = np.repeat([k for _, k in spells], np.diff([*firsts, rows.size]))
     sequence = [{"row": int(rows[first]), "expert": names[k]} for first, (_, k) in zip(firsts, spells, strict=True)]
@@ -86,6 +89,7 @@ def oracles(
 
 
 def _scorable(loss: Loss, y: Floats) -> Any:
+    """The outcomes for which the loss is defined."""
     if loss.kind == losses.LOG:
         return (y >= 0) & (y <= 1)
     return (np.abs(y) < HUGE) & ((y != 0) | (loss.kind != losses.PERCENTAGE))

@@ -1,4 +1,4 @@
-"""Is a gain more than noise?"""
+"""The Diebold-Mariano test, which tells whether a gain is more than noise."""
 
 import math
 from typing import Any
@@ -38,8 +38,13 @@ def diebold_mariano(differences: Floats, times: Any = None) -> float:
 
 
 def _flat_frequencies(centred: Floats) -> int:
-    """0.2·n^⅔, and fewer where the autocorrelation of short batches says that the spectrum falls away sooner."""
+    """B: how many of the lowest frequencies have about the spectrum's value at 0.
+
+    It is 0.2·n^⅔, and less where the sums of short batches are autocorrelated, since the spectrum then falls sooner.
+    """
     most = 0.2 * centred.size ** (2 / 3)
-    batches = np.add.reduceat(centred, np.arange(0, centred.size, max(1, int(centred.size / (8 * most)))))
-    persistence = max(float(batches[1:] @ batches[:-1] / (batches @ batches or 1.0)), 1e-9)
-    return max(1, int(min(most, 0.06 * batches.size * (1 - persistence) / math.sqrt(persistence))))
+    batch_size = max(1, int(centred.size / (8 * most)))
+    batches = np.add.reduceat(centred, np.arange(0, centred.size, batch_size))
+    autocorrelation = max(float(batches[1:] @ batches[:-1] / (batches @ batches or 1.0)), 1e-9)
+    flat = 0.06 * batches.size * (1 - autocorrelation) / math.sqrt(autocorrelation)
+    return max(1, int(min(most, flat)))

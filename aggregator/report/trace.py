@@ -13,7 +13,7 @@ from aggregator.core.intervals import MAX_LEADS
 from aggregator.core.mixer import Mixer
 from aggregator.core.rounds import EARLIEST, Records, Rounds, look_up
 from aggregator.engine.season import Season
-from aggregator.evaluate.hindsight import Scoring
+from aggregator.evaluate.scoring import Scoring
 from aggregator.numerics import Floats, Ints
 from aggregator.report.latest import latest
 from aggregator.report.naive import Naive

@@ -82,6 +82,8 @@ class Runner(contextlib.ExitStack):
             summary["notices"] = [stored.notice, *summary.get("notices", ())]
         table.notes += summary.get("notices", ())
         table.notes += [f"skipped {count:,} of the rows: {why}" for why, count in summary.get("skipped", {}).items()]
+        if table.series and (unfinished := summary.get("unfinished")):
+            table.notes.append(unfinished)
         if ended := summary.get("ended"):
             table.notes.append(
                 f"these series ended long before the others, and have no next forecast: {listing(ended)}"

@@ -122,3 +122,22 @@ def test_a_mistake_exits_with_2_and_one_message(cli, line, message):
     error = cli(line, expect=2).err.splitlines()[-1]
     assert error.startswith("error: ")
     assert message in error
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("replay log.csv --step 1d --resample sum", "--resample is for `run`"),
+        ("replay log.csv --horizon=3", "--horizon is for `run`"),
+        ("run demand.csv --block 24", "--block is for `replay`"),
+    ],
+)
+def test_an_option_of_the_other_command_is_refused_as_such(cli, line, message):
+    assert message in cli(line, expect=2).err
+
+
+def test_a_name_that_stdout_cannot_encode_is_escaped(cli, monkeypatch):
+    log_frame().rename(columns={"y": "需要"}).to_csv("log.csv", index=False)
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    cli("replay log.csv --target 需要 --rule mean --out o.csv")
+    assert stdout.buffer.getvalue().startswith(rb"\u9700\u8981: ")

@@ -10,7 +10,7 @@ from aggregator.engine.forecaster import Forecaster
 from aggregator.engine.layout import outcomes_of
 from aggregator.engine.schedule import schedule_of
 from aggregator.errors import InputError
-from aggregator.evaluate.hindsight import Scoring
+from aggregator.evaluate.scoring import Scoring
 from aggregator.losses import as_loss
 from aggregator.numerics import Floats, Ints
 from aggregator.settings import RunSettings
