@@ -107,22 +107,22 @@ def _effort(setup: Setup) -> float:
 
 def _network(setup: Setup, seasons: Seasons, **settings: Any) -> Member:
     model = NetworkRegressor(rehearsals=round(16 * _effort(setup)), mean=setup.mean, **settings)
-    return ViewRegression(model, "profile", Grouping(setup, seasons, 1))
+    return ViewRegression(model, "profile")
 
 
 def _boosting(setup: Setup, seasons: Seasons, **settings: Any) -> Member:
     model = BoostingRegressor(interval=round(64 / _effort(setup)), mean=setup.mean, **settings)
-    return ViewRegression(model, "profile", Grouping(setup, seasons, 1))
+    return ViewRegression(model, "profile")
 
 
 def _linear(setup: Setup, seasons: Seasons, rate: float) -> Member:
     model = linear_model.LinearRegression(optim.SGD(rate), optim.losses.Huber(), intercept_lr=rate)
-    return ViewRegression(OnFirstColumns(model, 12), "anomaly", Grouping(setup, seasons, 1))
+    return ViewRegression(OnFirstColumns(model, 12), "anomaly")
 
 
 def _tree(setup: Setup, seasons: Seasons, depth: int, grace: int) -> Member:
     model = tree.HoeffdingTreeRegressor(grace_period=grace, max_depth=depth, leaf_prediction="mean")
-    return ViewRegression(OnFirstColumns(model, 8), "anomaly", Grouping(setup, seasons, 1))
+    return ViewRegression(OnFirstColumns(model, 8), "anomaly")
 
 
 FAMILIES = {

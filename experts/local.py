@@ -129,15 +129,19 @@ def _groups(places: Ints, leads: Ints, period: int, slots: int, edges: Ints) -> 
     return groups
 
 
+def _one_group(places: Ints, leads: Ints) -> Ints:
+    return np.zeros(len(places), np.int64)
+
+
 class ViewRegression(Member):
     """An array regressor on one of the shared views."""
 
-    def __init__(self, model: ArrayRegressor, view: str, grouping: Grouping) -> None:
+    def __init__(self, model: ArrayRegressor, view: str, grouping: Grouping | None = None) -> None:
         self.model = model
         self.view = view
-        self.grouping = grouping
+        self.grouping = grouping or _one_group
         # A model of all slots has rows to spare, and does better without those of the first long season.
-        self.restarts = grouping.slots == 1
+        self.restarts = grouping is None or grouping.slots == 1
         self.warm = False
 
     def forecast(self, issue: Issue, examples: Examples) -> Floats | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from aggregator_errors import InputError
 from experts.base import Forecasts, Status
-from experts.catalog import PANEL_NETWORK, Builtin, default_pool
+from experts.catalog import Builtin, default_pool
 from experts.features import cycles, seasons
 from experts.features.calendars import Calendar, Wall
 from experts.features.columns import Columns
@@ -21,6 +21,7 @@ from experts.features.track import Track
 from experts.features.training import LabelBuffer
 from experts.jit import Column, Floats, Ints, compiled
 from experts.local import ColumnMember, Member, Vacancy
+from experts.pretrained import Pretrained, Prompt
 from experts.setup import Setup
 from experts.specs import MAX_EXPERTS, enrol
 
@@ -49,8 +50,7 @@ class Pool:
         if default or (default is None and not own):
             taken = {*own, *setup.forecasts}
             own = {name: model for name, model in default_pool(setup).items() if name not in taken} | own
-        shares = setup.panel and PANEL_NETWORK not in (*own, *setup.forecasts)
-        own |= {PANEL_NETWORK: Vacancy()} if shares else {}
+        own |= dict.fromkeys(setup.shared, Vacancy())
         self.names = [*own, *setup.forecasts]
         _check(self.names)
 
@@ -68,9 +68,12 @@ class Pool:
         self._history = Track(found, length)
         self._columns = Columns(setup, self._calendar, found, length + setup.horizon + max(setup.gap, 0))
         self._decomposition = self._decompose(found)
-        self._panel = PanelFeatures(setup, self.names) if shares else None
+        self._panel = PanelFeatures(setup, self.names) if setup.shared else None
         self.lessons: list[Lesson] = []
-        """What the issues have for the model that all series share. Whoever takes them empties the list."""
+        """What the issues have for the models that all series share. Whoever takes them empties the list."""
+        self.prompts: list[Prompt | None] = []
+        """The same for pretrained models."""
+        self._context = max((model.context for model in own.values() if isinstance(model, Pretrained)), default=0)
         self._last, self._rises = -math.inf, 0.0
         """The newest outcome, and how many have exceeded the one before. One fall cancels them for ever."""
         self._gauges: dict[str, Floats] = {}
@@ -209,6 +212,8 @@ class Pool:
         _screen(out, status, *self._history.bounds(DIVERGED), self._ours[:models], least)
         if self._panel:
             self.lessons.append(self._panel.lesson(origin, issue, out, least))
+        if self._context:
+            self.prompts.append(Prompt.of(issue, self._context, least) if issue.history else None)
 
     def _least(self) -> float:
         """A meter that has only ever risen will not fall, nor will a series that has never been negative turn so."""

@@ -33,9 +33,11 @@ class Setup:
     mean: bool = False
     """Whether the loss asks for the mean, and not for the median."""
     panel: bool = False
-    """Whether the series is one of many, which share a model."""
+    """Whether the series is one of many, which share the default pool's network."""
+    shared: tuple[str, ...] = ()
+    """The regressors that learn from all series."""
     static: tuple[str, ...] = ()
-    """Columns that describe the series to that model."""
+    """Columns that describe the series to them."""
 
     def __post_init__(self) -> None:
         for name in ("horizon", "every"):

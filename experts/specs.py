@@ -4,20 +4,33 @@ import copy
 import inspect
 import itertools
 import math
+import re
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from aggregator_errors import InputError
 from experts.base import Expert
+from experts.batch import BatchRegressor, Refitted, Statistical
 from experts.catalog import FAMILIES, Builtin, Setting
-from experts.local import Forecasting, HistoryFunction, Member, RowFunction, RowRegression, Vacancy, final_step
+from experts.local import (
+    Forecasting,
+    HistoryFunction,
+    Member,
+    RowFunction,
+    RowRegression,
+    Vacancy,
+    ViewRegression,
+    final_step,
+)
+from experts.pretrained import PRETRAINED, Pretrained
 
 __all__ = ["FAMILIES", "Builtin", "Setting", "grid", "load"]
 
 MAX_EXPERTS = 1000
 HISTORY_NAMES = {"history", "past", "values", "series", "y", "ys"}
+PRETRAINED_SETTINGS = {"issues": Setting(1, 1, 10**9), "context": Setting(2048, 32, 8192)}
 
 
 def load(spec: str) -> dict[str, Any]:
@@ -26,10 +39,22 @@ def load(spec: str) -> dict[str, Any]:
     if path.endswith(".py"):
         return _from_file(Path(path), name)
     family, _, text = spec.partition(":")
+    items = [item for item in text.split(",") if item.strip()]
+    if family in PRETRAINED:
+        return _pretrained(family, items)
     if family not in FAMILIES:
-        raise InputError(f"unknown expert {spec!r}; give path/to/file.py:name or one of {', '.join(FAMILIES)}")
-    choices = dict(_parse(family, item) for item in text.split(",") if item.strip())
+        families = ", ".join([*FAMILIES, *PRETRAINED])
+        raise InputError(f"unknown expert {spec!r}; give path/to/file.py:name or one of {families}")
+    choices = dict(_parse(family, FAMILIES[family].settings, item) for item in items)
     return _named(family, lambda **settings: Builtin(family, settings), choices)
+
+
+def is_built_in(spec: str) -> bool:
+    """Whether anyone may name it, over HTTP or in a state file: it reads no file, and fetches only a maker's model."""
+    kind = PRETRAINED.get(spec.partition(":")[0])
+    models = [model.strip() for text in re.findall(r"model\s*=([^,]*)", spec) for model in text.split("|")]
+    is_makers = (kind and model.startswith(kind.makers) and model.count("/") == 1 for model in models)
+    return ".py" not in spec and all(is_makers)
 
 
 def grid(model: Callable[..., Any], /, **settings: Any) -> dict[str, Any]:
@@ -47,15 +72,18 @@ def enrol(name: str, model: Any) -> Member:
     """Wrap a user's function, or a copy of their model."""
     if isinstance(model, type):
         raise InputError(f"expert {name!r} is a class; give an instance, such as {model.__name__}(...)")
-    if isinstance(model, Expert | Vacancy):
+    if isinstance(model, Expert | Pretrained | Vacancy):
         return Vacancy()
+    if schedule := Refitted.of(model):
+        return ViewRegression(BatchRegressor(schedule), "profile") if schedule.is_regressor else Statistical(schedule)
     if hasattr(model, "learn_one") and hasattr(final_step(model), "forecast"):
         return Forecasting(copy.deepcopy(model))
     if hasattr(model, "learn_one") and hasattr(final_step(model), "predict_one"):
         return RowRegression(copy.deepcopy(model))
     if not callable(model) or hasattr(model, "learn_one"):
         raise InputError(
-            f"expert {name!r} is a {type(model).__name__}; give a river forecaster, regressor or a function"
+            f"expert {name!r} is a {type(model).__name__}; give a river forecaster, regressor or a function, "
+            "a scikit-learn regressor, or one of statsforecast's models"
         )
     signature = inspect.signature(model)
     positional = [p for p in signature.parameters.values() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
@@ -80,12 +108,23 @@ def _named(stem: str, make: Callable[..., Any], choices: dict[str, list[Any]]) -
     return models
 
 
-def _parse(family: str, item: str) -> tuple[str, list[float]]:
+def _pretrained(family: str, items: list[str]) -> dict[str, Any]:
+    """`issues` is left out of the names, so that stored forecasts outlast a change to it."""
+    kind = PRETRAINED[family]
+    choices = dict(_parse(family, {"model": None, **PRETRAINED_SETTINGS}, item) for item in items)
+    issues = max(choices.pop("issues", ()), default=None)
+    kind.check_installed()
+    return _named(family, lambda **settings: kind(issues=issues, **settings), choices)
+
+
+def _parse(family: str, settings: Mapping[str, Setting | None], item: str) -> tuple[str, list[Any]]:
+    """A setting without bounds is text."""
     name, _, text = (part.strip() for part in item.partition("="))
-    settings = FAMILIES[family].settings
     if name not in settings:
         raise InputError(f"expert {family} has no setting {name!r}; it has {', '.join(settings) or 'none'}")
-    default, low, high = settings[name]
+    if (setting := settings[name]) is None:
+        return name, text.split("|")
+    default, low, high = setting
     kind = "a whole number" if isinstance(default, int) else "a number"
     mistake = InputError(f"{family}:{name} is {text!r}; give {kind} from {low:g} to {high:g}, or several joined by |")
     try:

@@ -37,6 +37,9 @@ class Stage(Protocol):
     verdict may give a round only what was known at its origin. The stage is pickled as a checkpoint.
     """
 
+    is_joint: bool
+    """Whether series learn from each other in it, so that a correction to one concerns all."""
+
     def survey(self) -> Survey: ...
 
     def take(self, surveys: Iterable[Any]) -> None: ...
@@ -47,11 +50,15 @@ class Stage(Protocol):
 def stages_of(plan: Plan) -> list[Stage]:
     stages: list[Stage] = []
     if isinstance(plan.settings, PoolSettings):
-        from aggregator.engine.panel import PanelNetwork
+        from aggregator.engine.panel import SharedRegressors, shared_regressors
+        from aggregator.engine.pretrained import PretrainedExperts
         from aggregator.engine.shared import SharedExperts
 
-        if plan.settings.has_panel_network:
-            stages.append(PanelNetwork(mean=plan.settings.aims_at_the_mean))
+        # First, because it takes the prompts out of the events, which are large.
+        if pretrained := PretrainedExperts.of(plan.settings):
+            stages.append(pretrained)
+        if regressors := shared_regressors(plan.settings, plan.layout):
+            stages.append(SharedRegressors(regressors))
         if shared := SharedExperts.of(plan.settings):
             stages.append(shared)
     if plan.settings.borrows:
@@ -63,15 +70,20 @@ def stages_of(plan: Plan) -> list[Stage]:
     return stages
 
 
+def are_joint(stages: Iterable[Stage]) -> bool:
+    return any(stage.is_joint for stage in stages)
+
+
 class Engine:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.stages = plan, stages_of(plan)
+        self.is_joint = are_joint(self.stages)
         self.series: dict[str, Series] = {}
         self.groups: Groups = {}
         """Under a hierarchy, the series that each sum is made of."""
 
     def add(self, series: Series) -> Series:
-        series.job.takes_snapshots = not self.stages
+        series.job.takes_snapshots = not self.is_joint
         self.series[series.name] = series
         return series
 
@@ -79,7 +91,7 @@ class Engine:
         self, arrivals: Mapping[str, Iterable[Arrival]], failed: dict[str, str] | None = None
     ) -> Iterator[tuple[Series, Update]]:
         """Take some series' input. With `failed`, a mistake in one series is noted there, and the rest go on."""
-        if not self.stages:
+        if not self.is_joint:
             return self._post({name: self.series[name].draft(own) for name, own in arrivals.items()}, failed)
         taken = {name: list(_contained(name, self.series[name].take(own), failed)) for name, own in arrivals.items()}
         if any(self.series[name].job.is_stale for name in taken):
@@ -126,8 +138,9 @@ class Engine:
 
     def peek(self) -> "Engine":
         """A copy that has finished, whose open rounds show the future. Series that cannot forecast yet are left out."""
-        pending = {id(part): None for series in self.series.values() for part in (series.facts, series.archive)}
-        twin, failed = copy.deepcopy(self, pending | {id(self.plan.settings): self.plan.settings}), dict[str, str]()
+        dropped = {id(series.facts): None for series in self.series.values()}
+        shared = {id(part): part for part in (self.plan.settings, *(one.archive for one in self.series.values()))}
+        twin, failed = copy.deepcopy(self, dropped | shared), dict[str, str]()
         for _ in twin.finish(failed if self.plan.settings.series else None):
             pass
         twin.series = {name: series for name, series in twin.series.items() if name not in failed}

@@ -14,6 +14,8 @@ from aggregator.numerics import Floats, Ints
 from streams.table import Batch
 
 PRESENT = -1
+RAISED = 1
+"""`experts.base.Status.RAISED`, which a replay must not import."""
 EARLY_ROWS = 32
 """Until so many rows have come, a finer step than the one assumed starts a job again."""
 
@@ -50,7 +52,9 @@ class Issue:
     questions: list[Any] = field(default_factory=list)
     """What experts that all series share are to learn and to forecast."""
     lessons: list[tuple[int, Any]] = field(default_factory=list)
-    """The same for the default pool's shared network: each origin's time, and its `Lesson`."""
+    """The same for the regressors that all series share: each origin's time, and its `Lesson`."""
+    prompts: list[Any] = field(default_factory=list)
+    """For pretrained models: each issue's `Prompt`, or None where it has no history."""
     ages: Ints | None = None
     """Where series borrow: for each round, the number of its issue, from 1."""
     factors: Floats | None = None
@@ -59,6 +63,13 @@ class Issue:
     """Where outcomes have versions: the one that each round learns from. It is scored against the one in `head`."""
     again: bool = False
     """Whether these are all earlier rounds, to be learned anew from revised outcomes. They are not recorded."""
+
+    def fail(self, rows: Any, name: str, error: Exception) -> None:
+        """Note that an expert raised instead of forecasting these rounds."""
+        assert self.status is not None
+        column = self.names.index(name)
+        self.values[rows, column], self.status[rows, column] = np.nan, RAISED
+        self.errors = {name: f"{type(error).__name__}: {error}"} | self.errors
 
 
 class Outcomes(NamedTuple):

@@ -13,6 +13,7 @@ from aggregator.engine.events import Issue
 from aggregator.engine.gate import Gate
 from aggregator.engine.history import Announcement
 from aggregator.engine.layout import Layout
+from aggregator.engine.panel import shared_regressors
 from aggregator.engine.schedule import Axis, Issues, Schedule
 from aggregator.engine.shared import Question
 from aggregator.engine.values import Values
@@ -53,6 +54,7 @@ def new_pool(settings: PoolSettings, layout: Layout, schedule: Schedule) -> Pool
         seasons=tuple(kinds.seasons(settings.season)),
         mean=settings.aims_at_the_mean,
         panel=settings.has_panel_network,
+        shared=tuple(shared_regressors(settings, layout)),
         static=tuple(layout.static),
     )
     return Pool(setup, _Wall(schedule.axis) if clock.dated else None, settings.models, settings.has_default_pool)
@@ -105,6 +107,8 @@ class Feeder:
             if self.pool.lessons:
                 event.lessons += zip(self.axis.times(part.origin).tolist(), self.pool.lessons, strict=True)
                 self.pool.lessons = []
+            event.prompts += self.pool.prompts
+            self.pool.prompts = []
             for column, values in enumerate(self.baselines.values()):
                 event.baselines[rounds, column] = values.at(targets[rounds])
             if self.shares:

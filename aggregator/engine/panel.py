@@ -1,30 +1,49 @@
-"""The default pool's network that all series share.
+"""The regressors that all series share: the default pool's network, and the user's own.
 
-Workers make the features, and send the parent a sample of the examples. It trains the network in order of time, and
-sends back the weights as they stood before each origin. So no process holds all rows, however many series there are.
+Workers make the features, and send the parent a sample of the examples. It trains the models in order of time, and
+sends them back as they stood before each origin. So no process holds all rows, however many series there are.
 """
 
 import bisect
 import zlib
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from aggregator.core.rounds import EARLIEST
 from aggregator.engine.events import End, Event, Issue, Relearn, Resume
+from aggregator.engine.layout import Layout
 from aggregator.engine.series import Series
 from aggregator.numerics import Floats, Ints
+from aggregator.settings import PoolSettings
+from experts.batch import BatchRegressor, Refitted
 from experts.catalog import PANEL_NETWORK, panel_network
 from experts.features.views import restore
 from experts.jit import Column, Singles
-from experts.models.network import Weights
+from experts.models.network import NetworkRegressor
 
 FIRST_BATCH, LARGEST_BATCH = 256, 32_768
-"""Between these sizes, the network is trained again when the examples have grown by an eighth."""
+"""Between these sizes, the models are trained again when the examples have grown by an eighth."""
 MOST_PARTS = 4096
-KEPT_WEIGHTS = 16
+KEPT_FITS = 16
 """So many earlier states serve series that lag behind in a later input."""
+
+
+Regressor = NetworkRegressor | BatchRegressor
+
+
+def shared_regressors(settings: PoolSettings, layout: Layout) -> dict[str, Regressor]:
+    """Untrained, by name."""
+    if not settings.series or settings.borrow is False:
+        return {}
+    schedules = {name: Refitted.of(model) for name, model in settings.models.items()}
+    regressors: dict[str, Regressor] = {
+        name: BatchRegressor(one) for name, one in schedules.items() if one and one.is_regressor and one.shared
+    }
+    if settings.has_panel_network and PANEL_NETWORK not in (*settings.models, *layout.forecasts):
+        regressors[PANEL_NETWORK] = panel_network(mean=settings.aims_at_the_mean)
+    return regressors
 
 
 class Examples(NamedTuple):
@@ -72,28 +91,36 @@ class Lessons:
 
 
 class History(NamedTuple):
-    """The network's weights, each with the last moment that it has learned from."""
+    """The models' fits by name, each set with the last moment that it has learned from. A failed one is its error."""
 
     moments: list[int]
-    weights: list[Weights]
+    fits: list[dict[str, Any]]
 
     def apply(self, series: Series, event: Event) -> None:
         if not isinstance(event, Issue) or not event.lessons:
             return
-        column, row = event.names.index(PANEL_NETWORK), 0
+        row = 0
         for moment, lesson in event.lessons:
             # The origin's own moment is left out: on live input, other series have yet to bring it.
             known = bisect.bisect_left(self.moments, moment)
-            if known and lesson.view:
-                forecasts = restore(lesson.view.frames, self.weights[known - 1].predict(lesson.view.x))
-                event.values[row : row + lesson.size, column] = np.maximum(forecasts, lesson.floor)
+            for name, fit in self.fits[known - 1].items() if known and lesson.view else ():
+                rows, column = slice(row, row + lesson.size), event.names.index(name)
+                try:
+                    if isinstance(fit, Exception):
+                        raise fit.with_traceback(None)
+                    forecasts = restore(lesson.view.frames, np.ravel(fit.predict(lesson.view.x)).astype(float))
+                    event.values[rows, column] = np.maximum(forecasts, lesson.floor)
+                except Exception as error:
+                    event.fail(rows, name, error)
             row += lesson.size
         event.lessons = []
 
 
-class PanelNetwork:
-    def __init__(self, *, mean: bool) -> None:
-        self.network, self.history = panel_network(mean=mean), History([], [])
+class SharedRegressors:
+    is_joint = True
+
+    def __init__(self, regressors: dict[str, Regressor]) -> None:
+        self.regressors, self.history = regressors, History([], [])
         self.is_new = True
         self._waiting: list[Examples] = []
         self._kept = self._fresh = 0
@@ -106,7 +133,7 @@ class PanelNetwork:
         return Lessons(counts_the_past=self.is_new)
 
     def take(self, surveys: Iterable[Lessons]) -> None:
-        self.history = History(self.history.moments[-KEPT_WEIGHTS:], self.history.weights[-KEPT_WEIGHTS:])
+        self.history = History(self.history.moments[-KEPT_FITS:], self.history.fits[-KEPT_FITS:])
         for survey in surveys:
             self._latest = max(self._latest, survey.latest)
             self._waiting += survey.parts
@@ -135,13 +162,22 @@ class PanelNetwork:
         start = learned = 0
         for count, (moment, stop) in enumerate(zip(moments.tolist(), counts.cumsum().tolist(), strict=True), 1):
             if stop - start >= self._batch:
-                self.network.learn_rows(examples.x[start:stop], examples.y[start:stop], np.zeros(stop - start, int))
                 self.history.moments.append(max([moment, *self.history.moments[-1:]]))
-                self.history.weights.append(self.network.weights().copy())
+                self.history.fits.append(self._fit(examples.x[start:stop], examples.y[start:stop]))
                 self._examples += stop - start
                 start, learned = stop, count
         self._moments += learned
         return examples.take(np.arange(start, len(examples.y)))
+
+    def _fit(self, x: Singles, y: Floats) -> dict[str, Any]:
+        fits: dict[str, Any] = {}
+        for name, regressor in self.regressors.items():
+            try:
+                regressor.learn_rows(x, y, np.zeros(len(y), int))
+                fits[name] = regressor.frozen()
+            except Exception as error:
+                fits[name] = error
+        return fits
 
 
 def _lots(name: str, numbers: Ints) -> Column:

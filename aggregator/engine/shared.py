@@ -66,6 +66,8 @@ class Answers:
 
 
 class SharedExperts:
+    is_joint = True
+
     def __init__(self, experts: Mapping[str, Expert]) -> None:
         self.experts = copy.deepcopy(dict(experts))
         self.errors: dict[str, str] = {}

@@ -71,9 +71,13 @@ class Issue:
     @functools.cached_property
     def adjusted(self) -> Adjusted:
         values = self.history.values[-self.decomposition.span :]
+        return self.decomposition.adjust(values, self.history.newest, self.reach, self.covariate_table(len(values)))
+
+    def covariate_table(self, past: int) -> Floats:
+        """A row for each covariate that has had a value: `past` places up to the origin, and on to the last target."""
         known = [column for column in self.columns.covariates if column.track]
-        table = np.array([column.window(self.anchor + self.reach, len(values) + self.reach) for column in known])
-        return self.decomposition.adjust(values, self.history.newest, self.reach, table)
+        rows = [column.window(self.anchor + self.reach, past + self.reach) for column in known]
+        return np.array(rows).reshape(len(known), past + self.reach)
 
     @functools.cached_property
     def is_sparse(self) -> bool:

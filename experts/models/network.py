@@ -27,9 +27,6 @@ class Weights(NamedTuple):
     def predict(self, x: Singles) -> Floats:
         return _forward(x, self.layers)[0].astype(np.float64) * self.unit
 
-    def copy(self) -> "Weights":
-        return Weights([layer.copy() for layer in self.layers], self.unit)
-
 
 class NetworkRegressor(ArrayRegressor):
     """Two ReLU layers beside a linear term, trained by AdamW. It predicts with a running average of its weights.
@@ -84,9 +81,13 @@ class NetworkRegressor(ArrayRegressor):
             self._rehearse(int(batches))
 
     def predict_rows(self, x: Singles, groups: Ints) -> Floats:
-        return self.weights().predict(x)
+        return self._weights().predict(x)
 
-    def weights(self) -> Weights:
+    def frozen(self) -> Weights:
+        """A copy of its weights, which no later learning changes."""
+        return Weights([layer.copy() for layer in self._weights().layers], self._unit)
+
+    def _weights(self) -> Weights:
         return Weights([layer[AVERAGE] for layer in self._layers], self._unit)
 
     @property
