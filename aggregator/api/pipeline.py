@@ -183,8 +183,10 @@ class Pipeline:
             scratch = Scratch.copy_of(file)
         scratch.name = str(path)
         stored = epochs.with_own_code(CallbackSettings.respelled(epoch["settings"]), loss)
+        from experts.specs import is_built_in
+
         # Only built-in experts are ever made from a name in the file.
-        are_built_in = not epoch["own_code"] and not any(".py" in spec for spec in stored["experts"])
+        are_built_in = not epoch["own_code"] and all(map(is_built_in, stored["experts"]))
         stored["experts"] = experts or (stored["experts"] if are_built_in else None)
         if epoch["settings"]["experts"] and not (stored["experts"] or experts is not None):
             raise InputError(f"{path} was saved with experts of your own: pass them as experts=, or [] to drop them")

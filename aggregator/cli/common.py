@@ -3,8 +3,7 @@
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Any
@@ -41,17 +40,3 @@ def check_distinct(places: Mapping[str, str | None]) -> None:
     for (first, one), (second, other) in itertools.combinations(named, 2):
         if Path(one).resolve() == Path(other).resolve():
             raise InputError(f"{first} and {second} both name {'stdout' if one == '-' else one}: give each its own")
-
-
-@contextmanager
-def progress_bar(label: str, total: float, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """A function to call with the work done so far. The bar shows only at a terminal."""
-    if not (shown and sys.stderr.isatty()):
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(label, total=total)
-        yield lambda done: bar.update(task, completed=done)

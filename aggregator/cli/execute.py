@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from aggregator.cli.common import check_distinct, progress_bar, say
+from aggregator.cli.common import check_distinct, say
 from aggregator.cli.stopping import Stopper, discard_stdout
 from aggregator.core.jit import on_first_compile
 from aggregator.core.summary import Summary
@@ -16,6 +16,7 @@ from aggregator.kinds import listed
 from aggregator.output import columns
 from aggregator.output.files import Output
 from aggregator.output.scores import score_columns
+from aggregator.progress import progress_bar
 from aggregator.runner.run import Runner
 from aggregator.settings import FileSettings, ReplaySettings, RunSettings
 from streams.table import Table

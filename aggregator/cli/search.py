@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from aggregator.cli.common import check_distinct, followed_by, progress_bar, say
+from aggregator.cli.common import check_distinct, followed_by, say
 from aggregator.cli.options import Json
 from aggregator.errors import InputError
+from aggregator.progress import progress_bar
 
 if TYPE_CHECKING:
     from aggregator.portfolio.problems.problem import Problem

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from aggregator.cli.common import progress_bar, say
+from aggregator.cli.common import say
 from aggregator.cli.options import READING, File, Json, taking
 from aggregator.cli.search import Budget, Method, Seed
 from aggregator.errors import InputError
+from aggregator.progress import progress_bar
 from aggregator.settings import RunSettings
 
 if TYPE_CHECKING:

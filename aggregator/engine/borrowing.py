@@ -69,6 +69,8 @@ class Scores(NamedTuple):
 
 
 class Borrowing:
+    is_joint = True
+
     def __init__(self, plan: Plan) -> None:
         settings, layout = plan
         self.loss = as_loss(settings.loss or ("pinball" if layout.quantile else "square"))

@@ -5,7 +5,7 @@ forecasts are read from the record. An issue is known here by the time of its fi
 """
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -127,7 +127,7 @@ class PretrainedExperts:
         model.load()  # a model that cannot be had is the user's to mend, and no mere absence
         with progress_bar(name, len(requests), shown=len(requests) > 1) as move:
             for batch in model.batches(prompts):
-                paths: list[Floats] | list[Exception]
+                paths: Sequence[Floats | Exception]
                 try:
                     paths = model.forecast([prompts[k] for k in batch], mean=self.mean)
                 except Exception as error:

@@ -69,6 +69,8 @@ class Reconciled(NamedTuple):
 
 
 class Reconciliation:
+    is_joint = True
+
     def __init__(self, plan: Plan) -> None:
         self.is_log = plan.settings.kind == "replay"
         self._reconciled: dict[str, Records] = {}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from aggregator.engine.engine import Stage, Survey, stages_of
+from aggregator.engine.engine import Stage, Survey, are_joint, stages_of
 from aggregator.output.files import FileSink
 from aggregator.runner import passes
 from aggregator.runner.invocation import Invocation
@@ -148,7 +148,7 @@ class _Run:
             verdicts = [stage.verdict(names) for stage in (stages if drafts is None else stages[-1:])]
             if isinstance(rows, Partition) and not self.scratch and drafts is None:
                 rows = rows.loaded()
-            yield Task(rows, faults, pasts, verdicts, drafts, bool(self.stages))
+            yield Task(rows, faults, pasts, verdicts, drafts, are_joint(self.stages))
 
     def _commit(self, done: Done) -> None:
         self.invocation.failed |= done.failed

@@ -4,6 +4,7 @@ Drafting a log is cheap, so each pass does it again. A pool's drafts are parked 
 """
 
 import contextlib
+import itertools
 import pickle
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -56,7 +57,8 @@ class Task:
     """With a store, those of the series that it has."""
     verdicts: Sequence[Verdict] = ()
     parked: Parked | None = None
-    has_stages: bool = False
+    is_joint: bool = False
+    """Whether the series learn from each other."""
 
 
 class Stored(NamedTuple):
@@ -78,9 +80,14 @@ def survey(source: Input, scratch: Path | None, job: tuple[Task, Survey]) -> tup
     parked = []
     for draft in _drafts(source, task):
         try:
-            if not draft.series.job.is_log:
-                parked.append(draft := draft._replace(events=list(draft.events)))
-            survey.take(draft.series, draft.events)
+            if draft.series.job.is_log:
+                survey.take(draft.series, draft.events)
+                continue
+            # The survey sees each event as it is drafted, so that it can take out what is too large to keep.
+            surveyed, kept = itertools.tee(draft.events)
+            survey.take(draft.series, surveyed)
+            parked.append(draft._replace(events=list(kept)))
+            draft.series.archive = None
         except InputError as mistake:
             if not isinstance(task.rows, Partition):
                 raise
@@ -131,6 +138,7 @@ def _fresh_drafts(source: Input, task: Task) -> Iterator[Draft]:
     for name, rows in parts:
         if past := (task.pasts or {}).get(name):
             plan, series = past.plan, past.open(name)
+            series.archive = Archive(past.facts, series)
         elif name in task.faults:
             continue
         else:
@@ -138,16 +146,14 @@ def _fresh_drafts(source: Input, task: Task) -> Iterator[Draft]:
             series = Series(plan, name)
             if task.pasts is not None:
                 series.start_recording()
-        series.job.takes_snapshots = not task.has_stages
-        yield Draft(
-            name, plan.layout.clock.step, series, _events(series, source.arrivals(series, rows), task.has_stages)
-        )
+        series.job.takes_snapshots = not task.is_joint
+        yield Draft(name, plan.layout.clock.step, series, _events(series, source.arrivals(series, rows), task.is_joint))
 
 
-def _events(series: Series, arrivals: Iterable[Arrival], has_stages: bool = False) -> Iterator[Event]:
+def _events(series: Series, arrivals: Iterable[Arrival], is_joint: bool = False) -> Iterator[Event]:
     yield from series.take(arrivals)
     series.job.stop_waiting()
-    if has_stages and series.job.is_stale:
+    if is_joint and series.job.is_stale:
         raise Stale
     yield from series.job.advance()
     yield End(None if series.facts is None else cache.of_job(series.job))

@@ -106,7 +106,7 @@ class RowFeed:
             self._waiting[name] = cursor
             return
         # Where series learn from each other, an issue needs all their rows.
-        yield from self.drain(None if self.session.engine.stages else name)
+        yield from self.drain(None if self.session.engine.is_joint else name)
         is_blank = all(cell != cell for cell in row[2:])
         is_withdrawal = is_blank and time <= cursor.last and (not self.keyed or record.get("revision"))
         yield from self._feed(name, [row], "withdrawn" if is_withdrawal else "live")

@@ -152,7 +152,7 @@ class Pooled(Stream):
         if not (self.feed and self._chosen(series)):
             return []
         engine = copy.copy(self.feed.session.engine)
-        if series and not engine.stages:
+        if series and not engine.is_joint:
             engine.series = {series: engine.series[series]}
         try:
             finished = engine.peek().series

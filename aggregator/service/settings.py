@@ -14,7 +14,7 @@ from aggregator.engine.schedule import MAX_STEPS
 from aggregator.errors import InputError
 from aggregator.service.bodies import MAX_EXPERTS, MAX_OPEN, Refusal, Text
 from aggregator.settings import PooledSettings, PostedSettings, Settings
-from experts.specs import load
+from experts.specs import is_built_in, load
 
 KINDS: dict[str, type[Settings]] = {kind.kind: kind for kind in (PostedSettings, PooledSettings)}
 OPTIONS = PostedSettings.options() | PooledSettings.options()
@@ -120,8 +120,11 @@ def _region(code: str) -> None:
 
 def _experts(specs: list[str]) -> None:
     for spec in specs:
-        if ".py" in spec:
-            raise InputError("a stream takes built-in experts only, such as holtwinters:alpha=0.3, and never a file")
+        if not is_built_in(spec):
+            raise InputError(
+                "a stream takes built-in experts only, such as holtwinters:alpha=0.3 or chronos with one of its "
+                "makers' models, and never a file"
+            )
         load(spec)
 
 
