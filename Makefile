@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks
+.PHONY: demo test test-foundation lint notebooks
 
 demo: $(VENV)/.product
 	$(BIN)/aggregator run examples/demand.csv --level 80,95 --out forecasts.csv --report report.html
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
+
+# Real pretrained models, in an environment of their own.
+test-foundation:
+	$(PYTHON) -m venv $(VENV)/foundation
+	$(VENV)/foundation/bin/pip install -q "$(TORCH)" -e ".[foundation,test]"
+	$(VENV)/foundation/bin/pytest -q tests/foundation
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
