@@ -2,4 +2,12 @@
 
 
 class InputError(ValueError):
-    """A mistake in the user's data or settings. Any other exception is a bug in this package."""
+    """A mistake in the user's data or settings. Any other exception is a bug in this package.
+
+    >>> from aggregator import Aggregator
+    >>> try:
+    ...     Aggregator("squid")
+    ... except InputError as mistake:
+    ...     print(mistake)
+    unknown rule 'squid'; did you mean 'squint'?
+    """

@@ -61,6 +61,7 @@ class AggregatedRegressor(base.Ensemble[Any], base.Regressor):
 
     @property
     def weights(self) -> list[float]:
+        """The models' weights, in their order."""
         weights = self._mix.weights
         return [weights.get(str(k), 0.0 if weights else 1 / len(self)) for k in range(len(self))]
 
@@ -173,6 +174,7 @@ class AggregatedForecaster(Forecaster[Features]):
 
     @property
     def weights(self) -> dict[str, float]:
+        """The experts' weights, by name."""
         return self._pipe.weights if self._pipe else {}
 
     def _start(self, known: list[str]) -> Pipeline:

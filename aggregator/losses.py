@@ -23,28 +23,56 @@ class Loss(specs.Named):
 
 @dataclass(frozen=True)
 class Square(Loss):
-    """(ŷ − y)²"""
+    """(ŷ − y)²
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean", Square())
+    >>> _ = mix([12.0], 10.0)
+    >>> round(mix.summary()["mean_loss"], 3)
+    4.0
+    """
 
     name, kind = "square", SQUARE
 
 
 @dataclass(frozen=True)
 class Absolute(Loss):
-    """|ŷ − y|"""
+    """|ŷ − y|
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean", Absolute())
+    >>> _ = mix([12.0], 10.0)
+    >>> round(mix.summary()["mean_loss"], 3)
+    2.0
+    """
 
     name, kind = "absolute", ABSOLUTE
 
 
 @dataclass(frozen=True)
 class Percentage(Loss):
-    """|ŷ − y| / |y|. A round with y = 0 is not scored."""
+    """|ŷ − y| / |y|. A round with y = 0 is not scored.
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean", Percentage())
+    >>> _ = mix([12.0], 10.0)
+    >>> round(mix.summary()["mean_loss"], 3)
+    0.2
+    """
 
     name, kind = "percentage", PERCENTAGE
 
 
 @dataclass(frozen=True)
 class Pinball(Loss):
-    """(1{y < ŷ} − τ)·(ŷ − y), whose best forecast is the τ-quantile."""
+    """(1{y < ŷ} − τ)·(ŷ − y), whose best forecast is the τ-quantile.
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean", Pinball(tau=0.75))
+    >>> _ = mix([12.0], 10.0)
+    >>> round(mix.summary()["mean_loss"], 3)
+    0.5
+    """
 
     name, kind = "pinball", PINBALL
     tau: float = 0.5
@@ -55,7 +83,14 @@ class Pinball(Loss):
 
 @dataclass(frozen=True)
 class Log(Loss):
-    """−y·ln ŷ − (1 − y)·ln(1 − ŷ), for probabilities."""
+    """−y·ln ŷ − (1 − y)·ln(1 − ŷ), for probabilities.
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean", Log())
+    >>> _ = mix([0.5], 1.0)
+    >>> round(mix.summary()["mean_loss"], 3)
+    0.693
+    """
 
     name, kind = "log", LOG
 

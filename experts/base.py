@@ -46,6 +46,8 @@ class Requests(NamedTuple):
 
 
 class Forecasts(NamedTuple):
+    """An expert's answers to its requests. `Forecasts.of(values)` makes them with no remarks."""
+
     values: Floats
     """A row for each request, with NaN for none."""
     status: NDArray[np.uint8]
@@ -60,6 +62,15 @@ class Expert(Protocol):
     """One model for all series. It is taken through the origins in order, and learns all that is known at each first.
 
     Its forecasts must not depend on how the observations are cut into calls, and asking for them must teach it nothing.
+
+    >>> from aggregator import Pipeline
+    >>> class Latest:
+    ...     def learn(self, observations):
+    ...         self.y = observations.y[-1]
+    ...     def forecast(self, requests):
+    ...         return Forecasts.of([self.y] * requests.step.size)
+    >>> Pipeline(horizon=1, experts={"latest": Latest()}, rule="mean")({"y": 3.0})[0].forecast
+    3.0
     """
 
     def learn(self, observations: Observations) -> None: ...

@@ -34,7 +34,11 @@ PRETRAINED_SETTINGS = {"issues": Setting(1, 1, 10**9), "context": Setting(2048, 
 
 
 def load(spec: str) -> dict[str, Any]:
-    """The experts that `path/to/file.py:name` or `family:setting=value|value,...` stands for, by name."""
+    """The experts that `path/to/file.py:name` or `family:setting=value|value,...` stands for, by name.
+
+    >>> list(load("holtwinters:alpha=0.1|0.5"))
+    ['holtwinters:alpha=0.1', 'holtwinters:alpha=0.5']
+    """
     path, _, name = spec.rpartition(":")
     if path.endswith(".py"):
         return _from_file(Path(path), name)

@@ -40,6 +40,11 @@ def read(source: Any, reading: Reading | None = None) -> Table:
     """Open a path, "-" for standard input, or a pandas, polars or Arrow table.
 
     A complete input is scanned once here, for its order and step. Live input is read as far as its first row.
+
+    >>> import pandas
+    >>> table = read(pandas.DataFrame({"day": ["30.01.2024", "31.01.2024"], "sales": ["1,5", "2,25"]}))
+    >>> table.target, str(table.clock.step)
+    ('sales', '1d')
     """
     reading = reading or Reading()
     if reading.tz is not None:

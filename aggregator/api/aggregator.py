@@ -133,9 +133,11 @@ class Aggregator:
         return self.mixer.standing()[1]
 
     def regret(self) -> Regret:
+        """The regret so far, against each expert and against quantiles of them."""
         return self.mixer.regret()
 
     def summary(self) -> Summary:
+        """Losses, weights and regret so far, as plain data."""
         summary = self.mixer.summary()
         summary["open_rounds"] = self._open_rounds()
         return summary

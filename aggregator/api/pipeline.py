@@ -40,6 +40,13 @@ _LOG = logging.getLogger("aggregator")
 
 
 class Forecast(NamedTuple):
+    """What a `Pipeline` issues for one time.
+
+    >>> pipe = Pipeline(horizon=1, experts={"last": lambda history: history[-1]}, rule="mean")
+    >>> pipe({"y": 3.0})
+    [Forecast(origin=0, time=1, lead=1, forecast=3.0, intervals={})]
+    """
+
     origin: Any
     time: Any
     lead: int
@@ -54,7 +61,14 @@ class Forecast(NamedTuple):
 
 
 class Scored(NamedTuple):
-    """What `on_round` gets when a forecast's outcome arrives."""
+    """What `on_round` gets when a forecast's outcome arrives.
+
+    >>> rounds = []
+    >>> pipe = Pipeline(horizon=1, experts={"last": lambda history: history[-1]}, rule="mean", on_round=rounds.append)
+    >>> _ = pipe({"y": 3.0}), pipe({"y": 5.0})
+    >>> rounds[0].forecast, rounds[0].y, rounds[0].loss
+    (3.0, 5.0, 4.0)
+    """
 
     origin: Any
     time: Any
@@ -134,9 +148,11 @@ class Pipeline:
         return self.summary()["weights"] if self._feed else {}
 
     def regret(self) -> Regret:
+        """The regret so far, against each expert and against quantiles of them."""
         return Regret.from_json(self.summary()["regret"])
 
     def summary(self) -> Summary:
+        """Losses, weights, regret and scores so far, as `--json` gives them."""
         return self._drained().summary()
 
     def change(self, **changes: Any) -> None:

@@ -26,6 +26,13 @@ class Result:
     """What `forecast` and `replay` return. The frames have the columns of the command line's files.
 
     With many series they begin with a `series` column, and `result[name]` is the result of one.
+
+    >>> log = pd.DataFrame({"y": [10, 11, 13], "gam": [10, 11, 13], "gbm": [14, 15, 17]})
+    >>> result = replay(log, rule="mlpol")
+    >>> result.weights, result.summary["rounds"]
+    ({'gam': 1.0, 'gbm': 0.0}, 3)
+    >>> list(result.ledger)
+    ['origin', 'time', 'lead', 'y', 'forecast', 'gam', 'gbm']
     """
 
     def __init__(
@@ -52,6 +59,7 @@ class Result:
 
     @cached_property
     def weight_history(self) -> pd.DataFrame:
+        """Each expert's weight in each forecast."""
         return self._frame(columns.weights, _issued)
 
     @cached_property
@@ -80,9 +88,11 @@ class Result:
 
     @property
     def weights(self) -> dict[str, float]:
+        """The weights that the latest round's forecasts would get now. With many series, their mean."""
         return dict(self.summary["weights"])
 
     def regret(self) -> Regret:
+        """The regret so far, against each expert and against quantiles of them."""
         return Regret.from_json(self.summary["regret"])
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -136,13 +146,23 @@ def _scored(kept: Kept) -> Rounds:
 
 @taking(RunSettings)
 def forecast(data: Any, settings: RunSettings) -> Result:
-    """Forecast a raw series, or many, given as a pandas or polars frame or a path."""
+    """Forecast a raw series, or many, given as a pandas or polars frame or a path.
+
+    >>> sales = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=28), "y": [5, 5, 5, 5, 5, 9, 9] * 4})
+    >>> forecast(sales, horizon=7).next["forecast"].round().tolist()
+    [5.0, 5.0, 5.0, 5.0, 5.0, 9.0, 9.0]
+    """
     return _result(data, settings)
 
 
 @taking(ReplaySettings)
 def replay(data: Any, settings: ReplaySettings) -> Result:
-    """Combine a log of forecasts, given as a pandas or polars frame or a path."""
+    """Combine a log of forecasts, given as a pandas or polars frame or a path.
+
+    >>> log = pd.DataFrame({"y": [10, 11, 13], "gam": [10, 11, 13], "gbm": [14, 15, 17]})
+    >>> replay(log, rule="mlpol").forecasts["forecast"].tolist()
+    [12.0, 11.0, 13.0]
+    """
     return _result(data, settings)
 
 

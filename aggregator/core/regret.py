@@ -14,6 +14,16 @@ EPSILONS = 0.1, 0.25, 0.5
 
 @dataclass(frozen=True)
 class Regret:
+    """How far we trail the experts, in the units of the loss. Below 0, we did better.
+
+    >>> from aggregator import Aggregator
+    >>> mix = Aggregator("mean")
+    >>> mix({"gam": 10.0, "gbm": 14.0}, 10.0)
+    12.0
+    >>> mix.regret().experts
+    {'gam': 4.0, 'gbm': -12.0}
+    """
+
     experts: dict[str, float]
     """Our loss minus each expert's, summed over the rounds in which that expert was present."""
     quantiles: dict[float, float]

@@ -20,7 +20,11 @@ MAX_COMPARISONS = 100_000
 
 @dataclass(frozen=True)
 class Iterations:
-    """A lag that counts each solver's own iterations, where a plain function counts its evaluations."""
+    """A lag that counts each solver's own iterations, where a plain function counts its evaluations.
+
+    >>> Schedule(lag=Iterations(math.sqrt)).lag(100)
+    10.0
+    """
 
     lag: Callable[[int], float]
 
@@ -30,7 +34,11 @@ class Iterations:
 
 @dataclass(frozen=True)
 class Schedule:
-    """When and how solvers are compared. The defaults are those of the paper's Table 1; values are rounded up."""
+    """When and how solvers are compared. The defaults are those of the paper's Table 1; values are rounded up.
+
+    >>> Schedule().milestones(budget=100)
+    [1, 8, 27, 64, 125]
+    """
 
     comparisons: Callable[[int], float] = lambda n: n**3
     """rₙ: the evaluations that a solver has had by comparison n."""
@@ -96,6 +104,11 @@ class Portfolio(Solver):
     last comparison. With `sharing`, the others start their next iteration from the winner's current point. With
     `run_ahead` (INOPA), only the chosen solver goes further than the comparison needs. With a `margin`, the winner is
     the first member whose loss is within that many standard errors of the lowest, on fresh evaluations.
+
+    >>> from functools import partial
+    >>> from aggregator.portfolio import Evolution, Surface, minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=partial(Portfolio, members=[Evolution, Surface])).x.round()
+    array([3.])
     """
 
     max_dimension = 10_000

@@ -19,6 +19,13 @@ PATIENCE = 500
 
 @dataclass(frozen=True)
 class Result:
+    """What `minimize` returns.
+
+    >>> result = minimize(lambda x: abs(x[0] - 3), [0.0], budget=2000)
+    >>> result.x.round(), result.evaluations, result.failures
+    (array([3.]), 2000, 0)
+    """
+
     x: Floats
     """The recommended point."""
     evaluations: int

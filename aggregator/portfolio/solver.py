@@ -24,6 +24,13 @@ class Solver(ABC):
     """A noisy minimiser that can pause after any evaluation, even inside an iteration.
 
     `ask` gives the points to try. `recommendation` is the solver's estimate of the optimum, which it may never try.
+
+    >>> from aggregator.portfolio import Evolution
+    >>> solver = Evolution(Task([0.0], budget=2000), seed=0)
+    >>> while solver.remaining:
+    ...     solver.tell((solver.ask()[:, 0] - 3) ** 2)
+    >>> solver.recommendation.round()
+    array([3.])
     """
 
     max_dimension = 1000
@@ -48,6 +55,7 @@ class Solver(ABC):
 
     @property
     def remaining(self) -> int:
+        """The evaluations that are left of the budget."""
         return self.task.budget - self.evaluations
 
     @property

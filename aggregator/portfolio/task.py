@@ -16,6 +16,9 @@ class Task:
 
     `scale` is the size of a first step in each parameter. It defaults to a quarter of the range between the bounds,
     or without them to the size of the start, at least 1.
+
+    >>> Task([0, 0], budget=1000, bounds=(-2, 6)).scale
+    array([2., 2.])
     """
 
     def __init__(

@@ -80,6 +80,10 @@ class AdaHedge(RegretLearner):
     """Hedge with the rate η = ln K/Δ, where Δ is the mixability gap so far.
 
     De Rooij, van Erven, Grünwald and Koolen (2014), "Follow the leader if you can, hedge if you must".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(AdaHedge()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 11. , 10.7, 10.6])
     """
 
     name = "adahedge"

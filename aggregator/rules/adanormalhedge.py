@@ -46,6 +46,10 @@ class AdaNormalHedge(RegretLearner):
     """wₖ ∝ πₖ·(Φ(Rₖ + 1, Cₖ + 1) − Φ(Rₖ − 1, Cₖ + 1)) with Φ(R, C) = exp(R₊²/3C), in units of the largest |r| so far.
 
     Luo and Schapire (2015), "Achieving all with no parameters: AdaNormalHedge".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(AdaNormalHedge()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 10.8, 10.7, 10.6])
     """
 
     name = "adanormalhedge"

@@ -97,7 +97,13 @@ def _split_off(groups: Ints, group: int, values: Floats, members: Floats) -> tup
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Rule):
-    """A mixture of the experts and their groups, plus a forecast of its own error, with a regret bound."""
+    """A mixture of the experts and their groups, plus a forecast of its own error, with a regret bound.
+
+    >>> from aggregator import Aggregator
+    >>> forecasts = Aggregator(Auto()).run([[12, 13, 17]] * 200, [10] * 200)
+    >>> round(forecasts[-1])  # although all three are too high
+    10
+    """
 
     name = "auto"
     version = 2

@@ -33,6 +33,10 @@ class BOA(RegretLearner):
     """Bernstein online aggregation: wₖ ∝ πₖηₖ·exp(ηₖQₖ), with ηₖ = 1/√(2.2Vₖ) and Qₖ = Σ(rₖ − ηₖrₖ²).
 
     Wintenberger (2017), "Optimal learning with Bernstein online aggregation".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(BOA()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 11.8, 11.6, 11.4])
     """
 
     name = "boa"

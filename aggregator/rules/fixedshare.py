@@ -103,6 +103,10 @@ class FixedShare(RegretLearner):
     Whichever of `eta` and `alpha` is not given is tuned, by AdaHedge over a grid. `half_life` is that tuning's memory.
 
     Herbster and Warmuth (1998), "Tracking the best expert".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(FixedShare()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 12.1, 10.6, 10.5])
     """
 
     name = "fixedshare"

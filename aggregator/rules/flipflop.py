@@ -39,6 +39,10 @@ class FlipFlop(RegretLearner):
     """Follow the leader until Δ_follow > (φ/α)·Δ_hedge, then AdaHedge until Δ_hedge > α·Δ_follow, and so on.
 
     De Rooij, van Erven, Grünwald and Koolen (2014), "Follow the leader if you can, hedge if you must".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(FlipFlop()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13., 10., 10., 10.])
     """
 
     name = "flipflop"

@@ -21,7 +21,12 @@ class FTLState(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class FTL(Learner):
-    """Follow the leader: the expert with the least loss so far, which is the one with the most regret."""
+    """Follow the leader: the expert with the least loss so far, which is the one with the most regret.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(FTL()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13., 10., 10., 10.])
+    """
 
     name = "ftl"
 

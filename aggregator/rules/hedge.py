@@ -41,6 +41,10 @@ class Hedge(RegretLearner):
     """Exponential weights: wₖ ∝ πₖ·exp(ηRₖ). Without `eta`, round t has the worst-case rate η = √(8 ln K/t)/S.
 
     Freund and Schapire (1997), "A decision-theoretic generalization of on-line learning".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Hedge(eta=0.1)).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 10.5, 10.4, 10.4])
     """
 
     name = "hedge"

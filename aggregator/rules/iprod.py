@@ -129,6 +129,10 @@ class IProd(Banked):
     """Competes with the best set of `size` experts, and gives no expert more than 1/`size` of the weight.
 
     Where fewer than `size` are present that cannot be: they share equally, and the round is counted.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(IProd()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 12.8, 12.5, 12.4])
     """
 
     name = "iprod"

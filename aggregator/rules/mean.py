@@ -14,7 +14,12 @@ class MeanState(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Mean(Rule):
-    """The mean of the forecasts present, weighted by their priors."""
+    """The mean of the forecasts present, weighted by their priors.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Mean()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13., 13., 13., 13.])
+    """
 
     name = "mean"
 

@@ -23,7 +23,12 @@ class MedianState(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Median(Rule):
-    """The middle forecast, or the mean of the two in the middle."""
+    """The middle forecast, or the mean of the two in the middle.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Median()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([12., 12., 12., 12.])
+    """
 
     name = "median"
     needs_forecasts = True

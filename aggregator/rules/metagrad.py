@@ -139,6 +139,10 @@ class MetaGrad(Banked):
     """Linear weights that sum to 1 and may be negative, under any loss, with no rate to tune.
 
     It competes with all such weights within the Euclidean distance `radius` of the prior. A round takes K² operations.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(MetaGrad()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 11.8, 11.1, 10.7])
     """
 
     name = "metagrad"

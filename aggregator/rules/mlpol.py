@@ -42,6 +42,10 @@ class MLPol(RegretLearner):
     """Polynomial weights with a rate for each expert: wₖ ∝ πₖ·(Rₖ)₊/(B + Vₖ).
 
     Gaillard, Stoltz and van Erven (2014), "A second-order bound with excess losses".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(MLPol()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 10.7, 10.5, 10.3])
     """
 
     name = "mlpol"

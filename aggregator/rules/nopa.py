@@ -56,6 +56,10 @@ class NOPA(Banked):
     Its choice takes effect `lag` comparisons later.
 
     Liu and Teytaud (2014), "Meta online learning: experiments on a unit commitment problem".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(NOPA()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13., 10., 10., 10.])
     """
 
     name = "nopa"

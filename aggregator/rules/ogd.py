@@ -64,6 +64,10 @@ class OGD(RegretLearner):
     """Online gradient descent: w ← the point of the simplex nearest to w − g/√(K·Σ‖g‖²), for centred gradients g.
 
     Zinkevich (2003), "Online convex programming and generalized infinitesimal gradient ascent".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(OGD()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 10.8, 10.7, 10.7])
     """
 
     name = "ogd"

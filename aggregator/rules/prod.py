@@ -48,6 +48,10 @@ class Prod(RegretLearner):
     """Adapt-ML-Prod: wₖ ∝ πₖηₖuₖ, with uₖ ← (uₖ(1 + ηₖrₖ))^(ηₖ′/ηₖ) and ηₖ = min(1/2B, √(ln K/(B² + Vₖ))).
 
     Gaillard, Stoltz and van Erven (2014), "A second-order bound with excess losses".
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Prod()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 11.9, 11.4, 11.2])
     """
 
     name = "prod"

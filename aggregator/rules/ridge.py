@@ -92,6 +92,10 @@ class Ridge(Learner):
     ŷ = m + b + Σθₖ(xₖ − m), where b and θ minimise the discounted Σ(y − ŷ)² + penalty·(b² + σ²·Σθₖ²), and σ² is
     the mean squared error so far. It fits squared error whatever the loss. Solving takes K³/6 operations, so it is
     done every 1 + ⌊K/100⌋ rounds.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Ridge()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 12.2, 11.5, 11.1])
     """
 
     name = "ridge"

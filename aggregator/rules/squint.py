@@ -76,6 +76,10 @@ class Squint(RegretLearner):
 
     `rates` is the prior γ: `improper` (1/η), `uniform`, or `cv` (ln 2/(η ln²η), after Chernov and Vovk).
     `range` bounds |rₖ|: a larger regret is clipped and counted. Without it the range is learned.
+
+    >>> from aggregator import Aggregator
+    >>> Aggregator(Squint()).run([[10, 12, 17]] * 4, [10] * 4).round(1)
+    array([13. , 13. , 12.5, 12.1])
     """
 
     name = "squint"

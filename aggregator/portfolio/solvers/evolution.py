@@ -17,6 +17,10 @@ class Evolution(Solver):
     The difference within a pair moves x, and the sum shapes the Gaussian. If the two halves of the pairs rank in
     opposite orders, the slope dominates and the steps grow; if in the same order, curvature does and they shrink.
     While the points tried twice rank inconsistently, the population grows.
+
+    >>> from aggregator.portfolio import minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=Evolution).x.round()
+    array([3.])
     """
 
     max_dimension = 10_000

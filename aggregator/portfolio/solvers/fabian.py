@@ -11,6 +11,10 @@ class Fabian(Solver):
     """Iteration n takes differences at ±`width`/n^`decay` along each axis, and steps by −(`gain`/n)·gradient.
 
     Lengths are in units of the task's scale. A step is cut to `max_step`, without which a gain of 100 diverges.
+
+    >>> from aggregator.portfolio import minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=Fabian).x.round()
+    array([3.])
     """
 
     def __init__(

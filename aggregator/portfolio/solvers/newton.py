@@ -14,6 +14,10 @@ class Newton(Solver):
 
     It then steps towards the minimum of the quadratic through them, by at most `max_step`. Lengths are in units of
     the task's scale. Near a bound the pattern moves inwards, so that its differences stay central.
+
+    >>> from aggregator.portfolio import minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=Newton).x.round()
+    array([3.])
     """
 
     def __init__(

@@ -14,6 +14,10 @@ class RSAES(Solver):
 
     A child inherits its parent's step size, times a log-normal factor. The best μ children are the next parents,
     and the very best is recommended.
+
+    >>> from aggregator.portfolio import minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=RSAES).x.round()
+    array([3.])
     """
 
     def __init__(

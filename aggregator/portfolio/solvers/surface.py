@@ -14,6 +14,10 @@ class Surface(Solver):
 
     A wide box lifts the slope out of the noise, so the box grows until the quadratic misses by more than the noise
     explains. The less significant the slope, the shorter the step, which averages the fits, and the larger the sample.
+
+    >>> from aggregator.portfolio import minimize
+    >>> minimize(lambda x: (x[0] - 3) ** 2, [0.0], method=Surface).x.round()
+    array([3.])
     """
 
     max_dimension = 15
