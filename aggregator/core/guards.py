@@ -10,7 +10,7 @@ import numpy as np
 
 from aggregator.core.jit import kernel, nan_kernel
 from aggregator.core.rounds import EARLIEST
-from aggregator.numerics import LARGEST, Floats, choose, larger, weighted_quantile
+from aggregator.numerics import LARGEST, Floats, choose, larger, smaller, weighted_quantile
 
 GUARD = np.dtype(
     [
@@ -61,8 +61,19 @@ def allowed_distance(guard: Any, x: Floats, trust: Floats, scratch: Floats, mass
 
 
 @kernel
-def plainly_together(guard: Any, low: float, high: float) -> bool:
-    return bool(high - low <= APART * guard.reach)
+def plainly_together(guard: Any, head: Any, x: Floats, trust: Floats, apart: Floats) -> bool:
+    """Whether no forecast `strays`. This spares most rounds the search for the middle one, which costs two rounds."""
+    reach = guard.reach
+    if head.high - head.low <= APART * reach:
+        return True
+    low, high = -LARGEST, LARGEST  # none strays from a middle between these
+    for k in range(x.size):
+        allowed = choose(trust[k] > 0, APART * larger(apart[k], reach), LARGEST)
+        low, high = larger(low, x[k] - allowed), smaller(high, x[k] + allowed)
+    between = 0
+    for k in range(x.size):
+        between += (trust[k] > 0) & (x[k] >= low) & (x[k] <= high)
+    return bool(2 * between > head.present)
 
 
 @kernel
@@ -84,10 +95,10 @@ def strays(guard: Any, forecast: float, middle: float, apart: float) -> bool:
 @nan_kernel
 def follow_experts(apart: Floats, head: Any, given: Floats, trust: Floats) -> None:
     """Note how far each expert was from the mix. A wild forecast counts only where it proved the better one."""
-    error = abs(head.mixed - head.y)
+    mixed, y = head.mixed, head.y
     for k in range(apart.size):
-        counts = (trust[k] > 0) | (abs(given[k] - head.y) < 0.5 * error)
-        apart[k] = larger(FADE * apart[k], choose(counts, abs(given[k] - head.mixed) + TINY, 0.0))
+        counts = (trust[k] > 0) | (abs(given[k] - y) < 0.5 * abs(mixed - y))
+        apart[k] = larger(FADE * apart[k], choose(counts, abs(given[k] - mixed) + TINY, 0.0))
 
 
 @kernel

@@ -175,7 +175,7 @@ def _set_wild_aside(terms: Terms, memory: Memory, head: Any, trust: Floats) -> b
 def _set_strays_aside(terms: Terms, memory: Memory, head: Any, trust: Floats) -> bool:
     guard, x = memory.guard[0], memory.scratch[0]
     # Experts' quantiles differ far more than their errors suggest, most of all in the tails.
-    if terms.loss.kind == losses.LOG or head.tau > 0 or guards.plainly_together(guard, head.low, head.high):
+    if terms.loss.kind == losses.LOG or head.tau > 0 or guards.plainly_together(guard, head, x, trust, memory.apart):
         return False
     middle = guards.middle(guard, x, trust, memory.scratch[1])
     for k in range(x.size):
