@@ -21,6 +21,8 @@ from aggregator.errors import InputError
 from aggregator.numerics import Floats, Ints
 
 MAX_OPEN = 500_000
+MANY = 256
+"""From so many rounds on, it matters whether a table is a copy or a view."""
 
 
 class Update(NamedTuple):
@@ -119,8 +121,9 @@ class Book:
 
     def obey(self, new: Rounds, now: int, verdicts: Verdicts) -> Update:
         """`advance` under a job's verdicts. Earlier outcomes that these restore or drop are scored again."""
-        for rounds in new, self.open, *(other.open for other in self.others):
-            verdicts.mark(rounds)
+        verdicts.mark(new)
+        for book in self, *self.others:
+            verdicts.mark(book.open)
         update = self.advance(new, now)
         self.doubts.note(verdicts.changes)
         if not verdicts.changes:
@@ -276,7 +279,7 @@ class Book:
         if new.size:
             self._prepare(new)
         nothing, waiting = self.nothing(), self.open.size
-        table = Rounds.concat([self.open, new])
+        table = self.open = Rounds.concat([self.open, new])
         known, origins = table.head["known"], table.head["origin"][waiting:]
         due, missing = known <= now, np.isnan(table.head["y"])
         settled = (due & ~missing).nonzero()[0]
@@ -286,9 +289,11 @@ class Book:
         order = np.concatenate([moments, origins]).argsort(kind="stable")
         self.doubts.advance(self.mixer, table, np.concatenate([~settled, np.arange(waiting, table.size)])[order])
 
-        in_a_row = settled.size > 256 and (settled == np.arange(settled.size)).all()  # a long log needs no copy
+        in_a_row = settled.size > MANY and (settled == np.arange(settled.size)).all()  # a long log needs no copy
         scored = table.part(0, settled.size) if in_a_row else table.take(settled)
         issued = table.part(waiting) if new.size else nothing
+        if waiting > max(MANY, new.size):  # a view would keep the whole table in memory
+            issued = issued.copy()
         newest = np.maximum.accumulate(np.concatenate([[self.newest], scored.head["time"]]))
         if new.size and issued.head["newest"][0] == LATEST:
             issued.head["newest"] = newest[moments.searchsorted(origins, side="right")]

@@ -31,8 +31,9 @@ class Verdicts(NamedTuple):
     def mark(self, rounds: Rounds) -> None:
         head = rounds.head
         rows, places = look_up(head["time"], self.times, np.arange(self.times.size))
-        head["verdict"][rows] = np.maximum(head["verdict"][rows], self.verdicts[places])
-        head["era"][rows] = self.eras[places]
+        if rows.size:
+            head["verdict"][rows] = np.maximum(head["verdict"][rows], self.verdicts[places])
+            head["era"][rows] = self.eras[places]
 
     def rejudged(self, settled: Rounds) -> Ints:
         """The rounds whose outcome has been restored or dropped since they were scored."""
@@ -62,8 +63,8 @@ class Doubts:
 
     def follow(self, issued: Rounds, settled: Rounds) -> None:
         """Note the outcomes that the loop itself has set aside, and tell each new round the latest before it."""
-        new, suspect = issued.head, settled.head["suspect"] > 0
-        if suspect.any():
+        new, suspect = issued.head, settled.head["suspect"].nonzero()[0]
+        if suspect.size:
             head = settled.head[suspect]
             self.note_own(head[head["verdict"] < DOUBTED])
             times = np.append(self._latest[0], head["time"])
@@ -86,7 +87,7 @@ class Doubts:
     def advance(self, mixer: Mixer, rounds: Rounds, events: Ints) -> None:
         """`Mixer.advance`, with a stop wherever a trial begins or is reversed."""
         head = rounds.head
-        while self._era or head["era"].any():
+        while self._era or np.count_nonzero(head["era"]):
             eras = head["era"][np.where(events < 0, ~events, events)]
             turns = np.flatnonzero((events < 0) & (eras != 0) & (eras != self._era))
             if not turns.size:

@@ -76,8 +76,8 @@ def look_up(wanted: Ints, keys: Ints, values: NDArray[Any]) -> tuple[Ints, NDArr
     """Which of `wanted` are among the sorted keys, and those keys' values."""
     if not keys.size:
         return keys, values
-    places = np.minimum(keys.searchsorted(wanted), keys.size - 1)
-    rows = (keys[places] == wanted).nonzero()[0]
+    places = keys.searchsorted(wanted)
+    rows = (keys.take(places, mode="clip") == wanted).nonzero()[0]
     return rows, values[places[rows]]
 
 

@@ -31,7 +31,8 @@ class Errors:
     def add(self, rounds: Rounds, score_from: int, sign: float) -> None:
         arguments = rounds.head, rounds.rivals, score_from, sign, self.sums
         entry(_add, *arguments)(*arguments)
-        self.sums[self.sums["rounds"] == 0] = 0
+        if sign < 0:  # leave no rounding errors behind
+            self.sums[self.sums["rounds"] == 0] = 0
 
     def scores(self, scale: Scale) -> Scores:
         found: Scores = {}

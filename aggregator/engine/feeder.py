@@ -94,13 +94,14 @@ class Feeder:
         """Fill in what the experts and the baselines say about the issues' targets."""
         count, ends = issues.size.size, [0, *issues.size.cumsum().tolist()]
         news = [*(one.issues for one in announcements), issues.origin.searchsorted(self.gate.delays())]
-        cuts = sorted({0, count, *(index for indices in news for index in np.unique(indices).tolist())})
+        cuts = sorted({0, count}.union(*[indices.tolist() for indices in news]))
         event.status = np.empty(event.values.shape, np.uint8)
         event.baselines = np.empty((targets.size, len(self.baselines)))
         for start, stop in itertools.pairwise(cuts):
             for name, firsts, steps, cells in announcements:
-                if (rows := slice(*firsts.searchsorted([start, stop]))).start < rows.stop:
-                    self.announce(steps[rows], {name: cells[rows]})
+                low, high = firsts.searchsorted([start, stop]).tolist()
+                if low < high:
+                    self.announce(steps[low:high], {name: cells[low:high]})
             part, rounds = issues.part(start, stop), slice(ends[start], ends[stop])
             steps, y = self._outcomes(int(part.origin[-1]))
             event.values[rounds], event.status[rounds] = self.pool.advance(steps, y, np.array(part[:3]).T.copy())

@@ -55,7 +55,7 @@ class History:
     def put_outcomes(self, steps: Ints, y: Floats) -> None:
         """NaN withdraws one."""
         self.outcomes.put(steps, y)
-        if np.isnan(y).any():
+        if np.count_nonzero(np.isnan(y)):
             self.outcomes.keep(np.isfinite(self.outcomes.values))
         self.newest = int(self.outcomes.steps[-1]) if self.outcomes.steps.size else -1
         self.changed = self.changed._replace(outcome=min(self.changed.outcome, int(steps.min())))
@@ -74,7 +74,7 @@ class History:
 
     def announcements(self, names: list[str], issues: Issues, read: Extent, origin: int) -> Iterator[Announcement]:
         """What these issues may use, beyond what was read for those up to an earlier origin."""
-        last_target, last_moment = int((issues.first + issues.size - 1).max()), int(issues.moment[-1])
+        last_target, last_moment = max((issues.first + issues.size).tolist()) - 1, int(issues.moment[-1])
         for name in names:
             if name in self.columns:
                 steps, values = self.columns[name].between(read.column, last_target)

@@ -149,7 +149,7 @@ class Intake(Job):
             batch = yield from self._open_rows(batch)
             moves = np.isfinite(batch.columns[self.layout.target]) & ~batch.repeated
             if kind == "live":
-                self._check_step(batch[moves] if not moves.all() else batch)
+                self._check_step(batch if np.count_nonzero(moves) == moves.size else batch[moves])
             for rows in self.held.admit(batch, moves, self.layout.silence):
                 yield from self._take_rows(rows, live=kind == "live")
             return
@@ -170,7 +170,7 @@ class Intake(Job):
         axis, step, history = self._schedule().axis, self.layout.step, self.history
         steps = axis.nearest(rows.times)
         offsets = rows.times - axis.times(steps)
-        if not (offsets.any() or history.jitter.steps.size):
+        if not (np.count_nonzero(offsets) or history.jitter.steps.size):
             return
         is_taken = np.isfinite(history.outcomes.at(steps)) | np.append(False, steps[1:] == steps[:-1])
         apart = np.abs(offsets - np.nan_to_num(history.jitter.at(steps))) > min(step // 10, MOST_JITTER)
@@ -184,7 +184,7 @@ class Intake(Job):
 
     def _take_rows(self, batch: Batch, *, live: bool) -> Iterator[Event]:
         target = self.layout.target
-        if batch.repeated.any():
+        if np.count_nonzero(batch.repeated):
             second, batch = batch[batch.repeated], batch[~batch.repeated]
             self.repeats.update(zip(second.times.tolist(), second.columns[target].tolist(), strict=True))
             self.last_repeat, self.has_news = int(second.times.max()), True
@@ -199,12 +199,14 @@ class Intake(Job):
         self._take_ahead(batch, steps, live=live)
         history.last_row = int(steps.max(initial=history.last_row))
         self.waits = not live and len(batch.columns) > 1
-        self.has_news |= not live or steps[rows].max(initial=-1) > history.newest
+        self.has_news |= not live
         if rows.size:
-            offsets = batch.times[rows] - axis.times(steps[rows])
-            if offsets.any():
-                history.jitter.put(steps[rows], offsets.astype(float))
-            yield from self._take_outcomes(steps[rows], y[rows])
+            steps = steps[rows]
+            self.has_news |= steps.max() > history.newest
+            offsets = batch.times[rows] - axis.times(steps)
+            if np.count_nonzero(offsets):
+                history.jitter.put(steps, offsets.astype(float))
+            yield from self._take_outcomes(steps, y[rows])
 
     def _begin_earlier(self, batch: Batch, *, live: bool) -> Batch:
         """Move the first step back to these rows' first, unless only a row or two lie far before it."""
@@ -223,16 +225,18 @@ class Intake(Job):
         return batch
 
     def _take_ahead(self, batch: Batch, steps: Ints, *, live: bool) -> None:
-        history, y = self.history, batch.columns[self.layout.target]
-        for name in [name for name in batch.columns if name != self.layout.target]:
-            cells = with_nan(batch.columns[name])
-            if not live:
+        history, target = self.history, self.layout.target
+        columns = {name: with_nan(cells) for name, cells in batch.columns.items() if name != target}
+        if not (live and columns):
+            for name, cells in columns.items():
                 self._put_column(name, steps, cells)
-                continue
-            # A row with a new outcome announces its cells as if it had come in its turn.
-            is_new = np.isfinite(y) & np.isnan(history.outcomes.at(steps))
-            newest = np.maximum.accumulate(np.append(history.newest, np.where(is_new, steps, -1)))[:-1]
-            moments, given = np.where(is_new, np.minimum(newest, steps - 1), newest), cells == cells
+            return
+        # A row with a new outcome announces its cells as if it had come in its turn.
+        is_new = np.isfinite(batch.columns[target]) & np.isnan(history.outcomes.at(steps))
+        newest = np.maximum.accumulate(np.concatenate([[history.newest], np.where(is_new, steps, -1)]))[:-1]
+        moments = np.where(is_new, np.minimum(newest, steps - 1), newest)
+        for name, cells in columns.items():
+            given = cells == cells
             history.announced[name].put(moments[given], steps[given], cells[given])
 
     def _put_column(self, name: str, steps: Ints, cells: Floats) -> None:

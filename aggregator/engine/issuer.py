@@ -31,6 +31,7 @@ class Issuer:
         self.made, self.upcoming = 0, schedule.issues(0, 1)
         self.now = EARLIEST
         """The time up to which outcomes have been settled."""
+        self._now_step = EARLIEST
         self.has_run_ahead = False
         """Whether an issue has been made before the outcomes that the schedule expects for it."""
 
@@ -59,11 +60,11 @@ class Issuer:
             due = issues.origin[:-1] <= self.newest
             if reach < LATEST:
                 due &= (issues.first + issues.size - 1)[:-1] <= reach
-            if not (count := int(due.sum())):
+            if not (count := int(np.count_nonzero(due))):
                 break
             self.made, self.upcoming = self.made + count, issues.part(count, count + 1)
             yield self._issue(history, issues.part(int(issues.origin[:count].searchsorted(0)), count), self._settled())
-        if schedule.axis.times(np.array([self._settled()]))[0] > self.now:
+        if self._settled() > self._now_step:
             yield self.settle()
 
     def settle(self) -> Issue:
@@ -83,14 +84,14 @@ class Issuer:
 
     def _issue(self, history: History, issues: Issues, settled: int, *, sees_all: bool = False) -> Issue:
         axis, names = self.schedule.axis, self.feeder.pool.names
-        head = blank_heads(int(issues.size.sum()))
+        which = np.arange(issues.size.size).repeat(issues.size)
+        head = blank_heads(which.size)
         event = Issue(head, names, np.empty((len(head), len(names))), int(axis.times(np.array([settled]))[0]))
-        self.now = max(self.now, event.now)
-        self.feeder.judge(self.outcomes, int(issues.origin.max(initial=max(settled, self.feeder.origin))), event)
+        self.now, self._now_step = max(self.now, event.now), max(self._now_step, settled)
+        self.feeder.judge(self.outcomes, max(settled, self.feeder.origin, *issues.origin[-1:].tolist()), event)
         if not len(head):
             return event
-        which = np.arange(issues.size.size).repeat(issues.size)
-        leads = np.arange(len(head)) - (issues.size.cumsum() - issues.size)[which]
+        leads = np.arange(which.size) - which.searchsorted(which)
         steps = issues.first[which] + leads
         head["origin"], head["lead"] = axis.times(issues.origin)[which], leads + 1
         head["time"] = head["known"] = axis.times(steps)
@@ -107,7 +108,7 @@ class Issuer:
     def _newest_by(self, origins: Ints) -> Ints:
         """The time of the newest outcome at each of these rising origins."""
         seen = self.outcomes.steps.searchsorted(origins, side="right")
-        first = max(seen[0] - 1, 0)
+        first = max(int(seen[0]) - 1, 0)
         times = self.schedule.axis.times(self.outcomes.steps[first : seen[-1]])
         return np.concatenate([[EARLIEST], times])[seen - first]
 

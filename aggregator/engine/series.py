@@ -120,16 +120,18 @@ class Series:
             return None
         self.count_absences(update.issued)
         if self.facts is not None:
-            is_view = self.book.open.size > 256  # of a table of all open rounds, which it would keep in memory
-            self.facts.append(update._replace(issued=update.issued.copy()) if is_view else update)
+            self.facts.append(update)
         return update
 
     def count_absences(self, issued: Rounds, sign: int = 1) -> None:
-        if not self.job.is_log and (missing := np.isnan(issued.given)).any():
-            names, causes = self.book.mixer.names, missing.nonzero()[1] * len(ABSENCES) + issued.status[missing]
-            for code, count in enumerate(np.bincount(causes).tolist()):
+        if self.job.is_log:
+            return
+        rows, experts = np.isnan(issued.given).nonzero()
+        counts = np.bincount(experts * len(ABSENCES) + issued.status[rows, experts])
+        for code, count in enumerate(counts.tolist()):
+            if count:
                 expert, status = divmod(code, len(ABSENCES))
-                self.absences[names[expert], ABSENCES[status]] += sign * count
+                self.absences[self.book.mixer.names[expert], ABSENCES[status]] += sign * count
 
     def summary(self) -> Summary:
         summary = self.book.summary(np.array([self.factors.get(name, 1.0) for name in self.book.mixer.names]))

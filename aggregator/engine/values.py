@@ -42,9 +42,10 @@ class _Rising:
             buffer[self._stop : stop] = column
         self._stop = stop
 
-    def _rows(self, after: int, last: int) -> slice:
-        keys = self._column(0)
-        return slice(keys.searchsorted(after, side="right"), keys.searchsorted(last, side="right"))
+    def between(self, after: int, last: int) -> list[Cells]:
+        """Each column's rows from beyond one key up to another."""
+        start, stop = self._column(0).searchsorted([after, last], side="right").tolist()
+        return [buffer[self._start + start : self._start + stop] for buffer in self._buffers]
 
     def keep(self, rows: Any) -> None:
         self._set(*(column[rows] for column in self._columns()))
@@ -68,7 +69,7 @@ class Values(_Rising):
     def at(self, steps: Ints) -> Cells:
         """NaN where there is no value."""
         found = np.full(steps.size, np.nan, self._buffers[1].dtype)
-        rows, values = look_up(steps, self.steps, self.values)
+        rows, values = look_up(steps, *self._columns())
         found[rows] = values
         return found
 
@@ -79,10 +80,6 @@ class Values(_Rising):
         if not follows or (steps.size > 1 and (steps[1:] <= steps[:-1]).any()):
             _, last = np.unique(self.steps[::-1], return_index=True)
             self.keep(self.steps.size - 1 - last)
-
-    def between(self, after: int, last: int) -> tuple[Ints, Cells]:
-        rows = self._rows(after, last)
-        return self.steps[rows], self.values[rows]
 
 
 class Versions(_Rising):
@@ -104,15 +101,10 @@ class Versions(_Rising):
         return self._column(2)
 
     def put(self, moments: Ints, steps: Ints, values: Cells) -> None:
-        first = max(self.moments.size - 1, 0)
         self._append(moments, steps, values)
-        joint = self.moments[first:]
-        if (joint[1:] < joint[:-1]).any():
+        joint = self.moments[-moments.size - 1 :]
+        if np.count_nonzero(joint[1:] < joint[:-1]):
             self.keep(self.moments.argsort(kind="stable"))
-
-    def between(self, after: int, last: int) -> tuple[Ints, Ints, Cells]:
-        rows = self._rows(after, last)
-        return self.moments[rows], self.steps[rows], self.values[rows]
 
     def at(self, moments: Ints, steps: Ints) -> Cells:
         """The value that came out for each step at exactly that moment."""

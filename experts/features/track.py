@@ -70,7 +70,7 @@ class Track:
         shift = values[-1] - values[-1 - period] if period > 1 else 0.0
         ahead = np.arange(max(missing - self.length, 0), missing)
         fading = shift * 0.5 ** (ahead / self.seasons.main)
-        filled = np.clip(values[len(values) - period + ahead % period] + fading, self.low, self.high)
+        filled = np.minimum(np.maximum(values[-period:][ahead % period] + fading, self.low), self.high)
         self._reserve(len(filled))
         self._buffer[self._size : self._size + len(filled)] = filled
         self._size += len(filled)

@@ -7,7 +7,7 @@ itself. Where the data has no dates it is a plain number, such as the row's.
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -173,7 +173,7 @@ class Clock:
         index = pd.DatetimeIndex(times.view("M8[us]"))
         return index if self.zone is None else index.tz_localize("UTC").tz_convert(zones.find(self.zone))
 
-    @property
+    @cached_property
     def _by_days(self) -> bool:
         return self.dated and self.step is not None and (self.step.micros % DAY == 0 or self.step.splits_months)
 
