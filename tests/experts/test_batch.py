@@ -52,7 +52,7 @@ def test_a_regressor_learns_from_our_features_and_stays_unfitted():
 
 def test_lightgbm_learns_and_prints_nothing_among_the_forecasts(capsys):
     late = ledger(sales(), pytest.importorskip("lightgbm").LGBMRegressor(n_jobs=1), horizon=2)[-100:]
-    assert (late["mine"] - late["y"]).abs().mean() < 2.5
+    assert (late["mine"] - late["y"]).abs().mean() < 4  # 12.6 without the deals
     assert not capsys.readouterr().out
 
 

@@ -45,7 +45,7 @@ def test_under_square_loss_it_aims_above_the_median_of_skewed_values():
 
 def test_on_the_command_line_it_joins_the_pool_of_a_panel(cli, tmp_path):
     pd.concat([hours(96 + 24 * k, k).assign(series=f"s{k}") for k in range(3)]).to_csv(tmp_path / "in.csv", index=False)
-    summary = cli("run", tmp_path / "in.csv", "--expert", f"chronos:model={BOLT}", "--json").json
+    summary = cli(f"run in.csv --expert chronos:model={BOLT} --json").json
     assert summary["weights"][f"chronos:model={BOLT}"] > 0.05
 
 
