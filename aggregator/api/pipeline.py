@@ -25,7 +25,7 @@ from aggregator.kinds import listed
 from aggregator.losses import Loss
 from aggregator.numerics import Ints
 from aggregator.output import columns
-from aggregator.output.summaries import last_issue, whole_last_issue
+from aggregator.output.last_issue import last_issue, whole_last_issue
 from aggregator.runner.rows import RowFeed, plan_of, replanned
 from aggregator.settings import PipelineSettings, Summing
 from aggregator.state import epochs, format1, upkeep

@@ -1,4 +1,8 @@
-"""Rounds as the columns of `--out`, `--ledger` and `--explain`."""
+"""Rounds as the columns of `--out`, `--ledger`, `--explain` and `--totals`.
+
+Each *shape* takes a series, some of its rounds and a way to write times. Columns are copies, so that they are
+contiguous and keep no table of rounds alive.
+"""
 
 import json
 from collections.abc import Callable, Collection
@@ -28,6 +32,7 @@ def forecasts(series: Series, issued: Rounds, times: Times) -> Columns:
 
 
 def out(series: Series, issued: Rounds, times: Times) -> Columns:
+    """The forecasts, and those of any further rules. A log's have the log's own columns of time, and the outcome."""
     others = {str(other.mixer.rule): issued.rivals[:, k].copy() for k, other in enumerate(series.book.others)}
     if not series.job.is_log:
         return forecasts(series, issued, times) | others
@@ -38,6 +43,7 @@ def out(series: Series, issued: Rounds, times: Times) -> Columns:
 
 
 def ledger(series: Series, scored: Rounds, times: Times) -> Columns:
+    """Scored forecasts with their outcomes and the experts' forecasts: a log that `replay` can read."""
     columns = _keys(series, scored, times) | {"y": scored.head["y"].copy()} | _numbers(series, scored)
     given = np.where(np.isinf(scored.given), np.nan, scored.given)
     for name, values in zip(series.book.mixer.names, given.T.copy(), strict=True):
@@ -55,22 +61,26 @@ def explanation(series: Series, issued: Rounds, times: Times) -> Columns:
     """In each row, `forecast` is `offset` plus the sum of `weight:NAME` × `value:NAME` over the experts present."""
     head = issued.head
 
-    def moments(field: str) -> Any:
+    def times_or_blanks(field: str) -> Any:
         blank = head[field] == EARLIEST
         texts = np.array(times(np.where(blank, head["time"], head[field])), dtype=object).astype(str)
         return np.where(blank, None, texts)  # type: ignore[call-overload]
 
     columns = forecasts(series, issued, times)
-    uncrossed = (head["forecast"] - head["mixed"]) * (head["tau"] > 0)
-    columns |= {"offset": head["offset"].copy(), "clipped": head["clipped"] + uncrossed}
-    columns |= {"unreconciled": head["mixed"].copy()} if series.job.settings.sums else {}
-    columns |= {"newest_outcome": moments("newest"), "last_set_aside": moments("aside")}
-    columns["last_set_aside_cause"] = np.array([None, *CAUSES])[(head["cause"] + 1) * (head["aside"] != EARLIEST)]
+    moved_by_sorting = (head["forecast"] - head["mixed"]) * (head["tau"] > 0)  # quantiles that would have crossed
+    columns |= {"offset": head["offset"].copy(), "clipped": head["clipped"] + moved_by_sorting}
+    if series.job.settings.sums:
+        columns["unreconciled"] = head["mixed"].copy()
+    columns |= {"newest_outcome": times_or_blanks("newest"), "last_set_aside": times_or_blanks("aside")}
+    causes = np.array(CAUSES, dtype=object)[head["cause"]]
+    causes[head["aside"] == EARLIEST] = None
+    columns["last_set_aside_cause"] = causes
     by_status = np.array([series.job.absence, "raised an error", series.job.absence], dtype=object)
     for k, name in enumerate(series.book.mixer.names):
         given, present = issued.given[:, k], issued.trust[:, k] > 0
         reasons = by_status.take(issued.status[:, k], mode="clip")
-        reasons[np.isfinite(given)], reasons[present] = "wild", None
+        reasons[np.isfinite(given)] = "wild"
+        reasons[present] = None
         columns[f"value:{name}"] = np.where(present, given, np.nan)
         columns[f"weight:{name}"] = issued.weights[:, k].copy()
         columns[f"absent:{name}"] = reasons
@@ -84,13 +94,22 @@ def totals(series: Series, issued: Rounds, times: Times) -> Columns:
     """A row for each whole issue of a pool that has no blank forecast."""
     head, mixer = issued.head, series.book.mixer
     firsts = np.flatnonzero(head["lead"] == 1)
-    sums, peaks = (gather.reduceat(head["forecast"], firsts) for gather in (np.add, np.maximum))
-    lasts = np.append(firsts, issued.size)[1:] - 1
-    at_peak = np.flatnonzero(head["forecast"] == peaks.repeat(lasts + 1 - firsts))
-    firsts, lasts, sums, peaks = (values[np.isfinite(sums)] for values in (firsts, lasts, sums, peaks))
-    columns = {"origin": times(head["origin"][firsts]), "start": times(head["time"][firsts])}
-    columns |= {"end": times(head["time"][lasts]), "sum": sums, "peak": peaks}
-    columns["peak_time"] = times(head["time"][at_peak[at_peak.searchsorted(firsts)]])
+    sizes = np.diff(firsts, append=issued.size)
+    sums = np.add.reduceat(head["forecast"], firsts)
+    peaks = np.maximum.reduceat(head["forecast"], firsts)
+    at_peak = np.flatnonzero(head["forecast"] == peaks.repeat(sizes))
+
+    whole = np.isfinite(sums)
+    firsts, lasts = firsts[whole], (firsts + sizes - 1)[whole]
+    columns = {
+        "origin": times(head["origin"][firsts]),
+        "start": times(head["time"][firsts]),
+        "end": times(head["time"][lasts]),
+        "sum": sums[whole],
+        "peak": peaks[whole],
+        "peak_time": times(head["time"][at_peak[at_peak.searchsorted(firsts)]]),
+    }
+    # An issue's last round carries the bounds of the totals, after its own.
     own = len(interval_names(mixer.levels, mixer.quantiles))
     return columns | dict(zip(mixer.bound_names[own:], issued.bounds[lasts, own:].T.copy(), strict=True))
 
@@ -102,7 +121,7 @@ def bounds(series: Series, rounds: Rounds) -> Columns:
 
 
 def expert_column(name: str, taken: Collection[str]) -> str:
-    """The column under which `replay` takes this expert for one."""
+    """The expert's name, with a prefix if that is taken or if `replay` would not read the column as an expert."""
     return f"expert:{name}" if name in taken or is_no_expert(name) else name
 
 
@@ -114,6 +133,7 @@ def as_records(columns: Columns) -> list[dict[str, Any]]:
 
 def _keys(series: Series, rounds: Rounds, times: Times) -> Columns:
     job, head = series.job, rounds.head
+    # A log that states no origins gets them a microsecond before each block. They are shown in whole seconds.
     is_implied = job.is_log and not job.layout.origin and job.clock.dated
     origins = head["origin"] // SECOND * SECOND if is_implied else head["origin"].copy()
     columns = {"origin": times(origins), "time": times(head["time"].copy()), "lead": head["lead"].astype(np.int64)}

@@ -1,4 +1,4 @@
-"""Why this number? All that went into one issued forecast, as plain data."""
+"""All that went into one issued forecast, as plain data."""
 
 import math
 from collections.abc import Sequence
@@ -21,15 +21,10 @@ def explain(
             experts[name] = {"value": value, "weight": weight}
         else:
             absent[name] = f"wild: {value:g}" if math.isfinite(value) else "no forecast"
-    forecasts = [
-        ("forecast", head["forecast"]),
-        *zip(interval_names(levels, quantiles), rounds.bounds[i], strict=False),
-    ]
-    return {name: float(value) if math.isfinite(value) else None for name, value in forecasts} | {
-        "offset": float(head["offset"]),
-        "experts": experts,
-        "absent": absent,
-    }
+    bounds = zip(interval_names(levels, quantiles), rounds.bounds[i].tolist(), strict=False)
+    forecasts = [("forecast", float(head["forecast"])), *bounds]
+    found = {name: value if math.isfinite(value) else None for name, value in forecasts}
+    return found | {"offset": float(head["offset"]), "experts": experts, "absent": absent}
 
 
 def explain_levels(rounds: Rounds, names: Sequence[str], levels: Sequence[float] = ()) -> dict[str, Any]:

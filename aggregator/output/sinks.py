@@ -8,9 +8,12 @@ import numpy as np
 from aggregator.core.book import Update
 from aggregator.core.rounds import Rounds
 from aggregator.engine.series import Series
+from aggregator.output.last_issue import LastIssue
 
 
 class Sink:
+    """Gets `take` for each update of a series, and then `close` or `drop`."""
+
     def take(self, series: Series, update: Update) -> None:
         raise NotImplementedError
 
@@ -34,14 +37,14 @@ class Sink:
         return twin
 
     def seal(self, partition: int) -> None:
-        """A worker has filled this fork."""
+        """Called in the worker once it has filled this fork, which is about to be sent back."""
 
     def flush(self) -> None:
         """Write out what has been taken."""
 
 
-class History:
-    """All rounds of one series that were issued, or all that were scored. Its memory grows."""
+class Collected:
+    """Tables of one series' rounds, to be joined into one. The rule's notes are dropped, to save memory."""
 
     def __init__(self) -> None:
         self.tables: list[Rounds] = []
@@ -53,9 +56,9 @@ class History:
             self.size += rounds.size
 
     def rounds(self, series: Series) -> Rounds:
-        nothing = series.book.nothing()
-        self.tables = [Rounds.concat([nothing, *self.tables])]
-        return self.tables[0]
+        joined = Rounds.concat([series.book.nothing(), *self.tables])
+        self.tables = [joined]
+        return joined
 
 
 def in_input_order(rounds: Rounds) -> Rounds:
@@ -63,37 +66,11 @@ def in_input_order(rounds: Rounds) -> Rounds:
     return rounds.take(rows.argsort(kind="stable")) if (rows[1:] < rows[:-1]).any() else rounds
 
 
-class Latest:
-    """The forecasts of one series that an invocation is about: its last issue's."""
-
-    def __init__(self) -> None:
-        self.rounds: Rounds | None = None
-
-    def add(self, series: Series, issued: Rounds) -> None:
-        if not issued.size:
-            return
-        head = issued.head
-        if series.job.is_log:
-            tables = Rounds.concat(
-                [self.rounds or series.book.nothing(), issued.where(head["origin"] == head["origin"].max())]
-            )
-            self.rounds = tables.where(tables.head["origin"] == tables.head["origin"].max())
-            return
-        starts, limit = np.flatnonzero(head["lead"] == 1), series.job.latest_target()
-        if count := starts.size if limit is None else np.count_nonzero(head["time"][starts] <= limit):
-            self.rounds = issued.part(starts[count - 1], starts[count] if count < starts.size else None).copy()
-
-    def upcoming(self, series: Series) -> Rounds:
-        """All of a run's, and those of a log whose outcome is still to come."""
-        rounds = Rounds.concat([series.book.nothing(), self.rounds]) if self.rounds else series.book.nothing()
-        return rounds.where(np.isnan(rounds.head["y"])) if series.job.is_log else rounds
-
-
 class Kept(NamedTuple):
     series: Series
-    issued: History
-    scored: History
-    latest: Latest
+    issued: Collected
+    scored: Collected
+    latest: LastIssue
 
 
 class Keep(Sink):
@@ -122,5 +99,5 @@ class Keep(Sink):
 
     def _of(self, series: Series) -> Kept:
         if series.name not in self.kept:
-            self.kept[series.name] = Kept(series, History(), History(), Latest())
+            self.kept[series.name] = Kept(series, Collected(), Collected(), LastIssue())
         return self.kept[series.name]

@@ -2,27 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, Self
-
-import numpy as np
+from typing import Self
 
 from aggregator.core.book import Update
-from aggregator.core.rounds import EARLIEST, Rounds
+from aggregator.core.rounds import Rounds
 from aggregator.core.summary import Summary
 from aggregator.engine.series import Series
 from aggregator.errors import InputError, choices
 from aggregator.evaluate.total import Total
 from aggregator.kinds import Names, split_names
-from aggregator.output import columns
-from aggregator.output.sinks import History, Latest, Sink
+from aggregator.output.last_issue import LastIssue, upcoming
+from aggregator.output.sinks import Collected, Sink
 
 
 class Summaries(Sink):
     def __init__(self, require: Names = ()) -> None:
         self.require = require
+        """The experts without which the last issue is refused."""
         self.compares = False
         """Whether the main rules and the oracles are compared, which keeps all of a series' rounds."""
         self.lists_next = True
+        """Whether each summary has its series' next forecasts."""
         self.keeps_each = False
         """Whether `each` holds every series' own summary, also once it is in the total."""
         self.clear()
@@ -30,18 +30,21 @@ class Summaries(Sink):
     def clear(self) -> None:
         self.each: dict[str, Summary] = {}
         self._total = Total()
-        self._latest: defaultdict[str, Latest] = defaultdict(Latest)
-        self._scored: defaultdict[str, History] = defaultdict(History)
+        self._latest: defaultdict[str, LastIssue] = defaultdict(LastIssue)
+        self._scored: defaultdict[str, Collected] = defaultdict(Collected)
 
     def take(self, series: Series, update: Update) -> None:
         self._latest[series.name].add(series, update.issued)
         if self.compares:
             sound = update.scored.where(update.scored.head["suspect"] == 0)
+            # The comparison reads no weights, so their memory is let go.
             self._scored[series.name].add(sound._replace(weights=sound.trust))
 
     def close(self, series: Series) -> None:
-        latest, scored = self._latest.pop(series.name, Latest()), self._scored.pop(series.name, History())
-        names, last = series.book.mixer.names, latest.rounds and latest.rounds.widened(len(series.book.mixer.names))
+        latest = self._latest.pop(series.name, LastIssue())
+        scored = self._scored.pop(series.name, Collected())
+        names = series.book.mixer.names
+        last = latest.rounds and latest.rounds.widened(len(names))
         self._check_required(series, last)
         summary = series.summary()
         summary["next"] = upcoming(series, latest.upcoming(series)) if self.lists_next else []
@@ -61,7 +64,8 @@ class Summaries(Sink):
     def merge(self, fork: Self) -> None:
         for name, summary in fork.each.items():
             self._total.add(name, summary)
-        self.each |= fork.each if self.keeps_each else {}
+        if self.keeps_each:
+            self.each |= fork.each
 
     def total(self, failed: Mapping[str, str]) -> Summary | None:
         """None where no series has been done."""
@@ -75,31 +79,11 @@ class Summaries(Sink):
         for name in split_names(self.require, names):
             if name not in names:
                 raise InputError(f"--require: there is no expert {name!r}; {choices(name, names)}")
-            if last and (missing := last.head["time"][last.trust[:, names.index(name)] == 0]).size:
+            if not last:
+                continue
+            missing = last.head["time"][last.trust[:, names.index(name)] == 0]
+            if missing.size:
                 raise InputError(
                     f"the required expert {name!r} has no usable forecast for {missing.size} of the {last.size} times "
                     f"of the last issue, from {series.job.clock.text(missing[0])}: add them and run again"
                 )
-
-
-def upcoming(series: Series, rounds: Rounds) -> list[dict[str, Any]]:
-    """Forecasts as a summary lists them."""
-    if not rounds.size:
-        return []
-    found = columns.forecasts(series, rounds, series.job.clock.format)
-    first = {name: found.pop(name) for name in ("time", "lead", "forecast")}
-    return columns.as_records(first | {name: values for name, values in found.items() if name != "origin"})
-
-
-def whole_last_issue(series: Series) -> Rounds:
-    """All rounds of a pool's last issue, of which the first may have had their outcomes."""
-    rounds = series.book.recent()
-    rounds = rounds.where(rounds.head["origin"] == rounds.head["origin"].max(initial=EARLIEST))
-    return rounds.take(rounds.head["serial"].argsort())
-
-
-def last_issue(series: Series) -> Rounds:
-    """The open rounds of a series' last origin."""
-    rounds = series.book.open_on_record()
-    rounds = rounds.where(rounds.head["origin"] == rounds.head["origin"].max(initial=EARLIEST))
-    return rounds.part(int(np.flatnonzero(rounds.head["lead"] == 1).max(initial=0)))

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 from aggregator.core.book import Update
 from aggregator.engine.series import Series
+from aggregator.output.last_issue import last_issue
 from aggregator.output.sinks import Sink
-from aggregator.output.summaries import last_issue
 from aggregator.report import view
 from aggregator.report.document import document
 from aggregator.report.standing import Duel, Standing, Summary

@@ -25,12 +25,12 @@ MOST_STORED_SERIES = 32
 
 
 def run(invocation: Invocation, stack: contextlib.ExitStack) -> StoredJob | None:
-    return _Run(invocation, stack).stored_after_all_passes()
+    return _Run(invocation, stack).finish()
 
 
-def _unpaired(surveyed: Iterable[tuple[Survey, Parked | None]], parked: list[Parked | None]) -> Iterator[Survey]:
-    """One at a time, so that a stage need not hold them all."""
-    for survey, drafts in surveyed:
+def _surveys(results: Iterable[tuple[Survey, Parked | None]], parked: list[Parked | None]) -> Iterator[Survey]:
+    """Yield the workers' surveys one by one, so that a stage need not hold them all. Their drafts go to `parked`."""
+    for survey, drafts in results:
         parked.append(drafts)
         yield survey
 
@@ -39,6 +39,7 @@ class _Run:
     def __init__(self, invocation: Invocation, stack: contextlib.ExitStack) -> None:
         self.invocation, self.table, self.source = invocation, invocation.table, invocation.source
         self.each: Map = map
+        """Maps a function over tasks, here or in workers."""
         self.scratch: Path | None = None
         self.parts: Sequence[Partition | Table] = [self.table]
         self.faults: Mapping[str, str] = {}
@@ -57,7 +58,8 @@ class _Run:
                 invocation.note_rebuild()
         invocation.expect(len(grouped.names) if grouped else 1)
 
-    def stored_after_all_passes(self) -> StoredJob | None:
+    def finish(self) -> StoredJob | None:
+        """Take all partitions through all passes, and put the results in the sinks and the store."""
         invocation, source = self.invocation, self.source
         try:
             parked = self._survey()
@@ -67,7 +69,8 @@ class _Run:
             parked = self._survey()
         tasks = self._tasks(self.stages, parked)
         if not self.table.series:
-            self._commit(passes.combine(source, (next(tasks), invocation.sinks), partial(invocation.progress, None)))
+            done = passes.combine(source, (next(tasks), invocation.sinks), partial(invocation.progress, None))
+            self._commit(done)
         else:
             forks = ((task, [sink.fork() for sink in invocation.sinks]) for task in tasks)
             for number, done in enumerate(self.each(partial(passes.combine, source), forks), 1):
@@ -81,6 +84,7 @@ class _Run:
         return self.stored
 
     def _survey(self) -> list[Parked | None]:
+        """A pass for each stage. Returns each partition's drafts, where they were kept."""
         parked: list[Parked | None] = [None] * len(self.parts)
         if self.source.plan.settings.sums:
             from aggregator.engine.reconciliation import arrange
@@ -89,8 +93,9 @@ class _Run:
             arrange(self.stages, groups_of(self.table), self.table.notes)
         for number, stage in enumerate(self.stages):
             jobs = ((task, stage.survey()) for task in self._tasks(self.stages[:number], parked))
-            surveyed, parked = self.each(partial(passes.survey, self.source, self.scratch), jobs), []
-            stage.take(_unpaired(surveyed, parked))
+            results = self.each(partial(passes.survey, self.source, self.scratch), jobs)
+            parked = []
+            stage.take(_surveys(results, parked))
         return parked
 
     def _open_store(self) -> None:
@@ -100,31 +105,20 @@ class _Run:
 
     def _group(self, stack: contextlib.ExitStack) -> partitions.Grouped:
         """Sort the rows by series, through temporary files."""
-        from aggregator.runner.workers import Cluster, workers
-
         invocation, table, settings = self.invocation, self.table, self.source.plan.settings
         assert isinstance(settings, FileSettings)
         if invocation.journal:
             self._open_store()
-        files = [sink for sink in invocation.sinks if isinstance(sink, FileSink)]
-        folder = next((sink.output.path for sink in files if sink.is_folder), None)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".aggregator-", dir=folder)))
-        self.each = stack.enter_context(workers(settings))
-        # A cluster's workers use this machine's files only if they both read and write a data set, and can see it.
-        is_shared = not isinstance(self.each, Cluster) or (
-            isinstance(table, DataSet) and folder is not None and self.each.sees(scratch)
-        )
-        self.scratch = scratch if is_shared else None
-        for sink in files:
-            sink.scratch = self.scratch
+        scratch = self._start_workers(settings, stack)
         if settings.hierarchy:
             from aggregator.runner.hierarchy import prepare
 
             prepare(table, self.source.plan, self.stored)
         codes, columns = Codes(self.stored.steps if self.stored else ()), self.source.columns
         if isinstance(table, DataSet):
-            grouped = partitions.group_parts(table, columns, codes, scratch, self.each if is_shared else map)
-            if not (settings.step or (self.source.plan.layout.clock.step and self.source.first_row)):
+            grouped = partitions.group_parts(table, columns, codes, scratch, self.each if self.scratch else map)
+            has_stored_step = self.source.plan.layout.clock.step and self.source.first_row
+            if not (settings.step or has_stored_step):
                 plan = self.source.plan._replace(layout=self.source.plan.layout.with_step(grouped.step))
                 self.source = dataclasses.replace(self.source, plan=plan)
         else:
@@ -135,15 +129,32 @@ class _Run:
         self.rows = int(grouped.counts.sum())
         return grouped
 
+    def _start_workers(self, settings: FileSettings, stack: contextlib.ExitStack) -> Path:
+        """Returns a temporary folder. It is also `self.scratch` if the workers can use it."""
+        from aggregator.runner.workers import Cluster, workers
+
+        files = [sink for sink in self.invocation.sinks if isinstance(sink, FileSink)]
+        folder = next((sink.output.path for sink in files if sink.is_folder), None)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=".aggregator-", dir=folder)))
+        self.each = stack.enter_context(workers(settings))
+        # A cluster's workers use this machine's files only if they both read and write a data set, and can see it.
+        uses_data_sets = isinstance(self.table, DataSet) and folder is not None
+        if not isinstance(self.each, Cluster) or (uses_data_sets and self.each.sees(scratch)):
+            self.scratch = scratch
+        for sink in files:
+            sink.scratch = self.scratch
+        return scratch
+
     def _tasks(self, stages: Sequence[Stage], parked: Sequence[Parked | None]) -> Iterator[Task]:
         stored = self.stored
         for rows, drafts in zip(self.parts, parked, strict=True):
-            is_partition = isinstance(rows, Partition)
             names = rows.names if isinstance(rows, Partition) else [""]
             faults = {name: self.faults[name] for name in names if name in self.faults}
             pasts = None
             if stored:
-                pasts = {name: stored.past(name, loaded=is_partition) for name in names if name in stored.steps}
+                pasts = {
+                    name: stored.past(name, loaded=bool(self.table.series)) for name in names if name in stored.steps
+                }
             # Parked drafts have had all verdicts but the last.
             verdicts = [stage.verdict(names) for stage in (stages if drafts is None else stages[-1:])]
             if isinstance(rows, Partition) and not self.scratch and drafts is None:

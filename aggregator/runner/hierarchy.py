@@ -24,16 +24,19 @@ def prepare(table: Table, plan: Plan, stored: StoredJob | None) -> None:
     assert isinstance(table, Summed)
     settings, layout = plan
     check(plan)
-    table.amounts, table.earlier = [*layout.forecasts, *layout.baselines], dict(stored.steps) if stored else {}
+    table.amounts = [*layout.forecasts, *layout.baselines]
+    table.earlier = dict(stored.steps) if stored else {}
     table.clock = layout.clock
     if isinstance(settings, RunSettings) and settings.issue_at is None:
-        table.every = max(counts(vars(settings), layout)[1], 1)
+        _horizon, every, *_ = counts(vars(settings), layout)
+        table.every = max(every, 1)
     if stored and TOTAL in stored.steps:
         arrivals = map(facts.as_arrival, facts.InJournal(stored.journal, TOTAL).read(facts.OBSERVATIONS))
         table.start = next((int(batch.times[0]) for kind, batch in arrivals if kind == "rows"), None)
 
 
 def check(plan: Plan) -> None:
+    """Refuse the settings that a hierarchy cannot go with."""
     settings, layout = plan
     if layout.quantile or isinstance(as_loss(settings.loss or "square"), Pinball):
         raise InputError("--hierarchy reconciles point forecasts, as quantiles do not add up: use run --quantiles")

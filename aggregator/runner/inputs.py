@@ -25,20 +25,28 @@ from streams.time.fitting import own_step
 
 
 def reading_of(settings: FileSettings) -> Reading:
-    own = {name: getattr(settings, name) for name in ("target", "tz", "dayfirst", "decimal", "sheet", "encoding")}
-    own["missing"] = codes(settings.missing)
-    reading = Reading(time=tuple(split_names(settings.time)), series=settings.series, weeks=settings.weeks, **own)
+    """What the reader needs of the settings."""
+    alike = {name: getattr(settings, name) for name in ("series", "tz", "dayfirst", "weeks", "decimal", "sheet")}
+    common = Reading(
+        time=tuple(split_names(settings.time)), missing=codes(settings.missing), encoding=settings.encoding, **alike
+    )
     if not isinstance(settings, ReplaySettings):
-        target = ",".join(map(str, listed(settings.target))) or None
-        return dataclasses.replace(reading, target=target, events=bool(getattr(settings, "resample", None)))
-    long = Long(settings.model, settings.value, settings.quantile, settings.outcomes, settings.output_type)
+        targets = ",".join(map(str, listed(settings.target))) or None
+        return dataclasses.replace(common, target=targets, events=bool(getattr(settings, "resample", None)))
     step = settings.plain()["step"]
-    step = f"{step}us" if isinstance(step, int) else step
-    reading = dataclasses.replace(reading, ignored=tuple(split_names(settings.ignore)), step=step)
-    return dataclasses.replace(reading, long=long, origin=settings.origin, find_origin=settings.block is None)
+    return dataclasses.replace(
+        common,
+        target=settings.target,
+        ignored=tuple(split_names(settings.ignore)),
+        step=f"{step}us" if isinstance(step, int) else step,
+        long=Long(settings.model, settings.value, settings.quantile, settings.outcomes, settings.output_type),
+        origin=settings.origin,
+        find_origin=settings.block is None,
+    )
 
 
 def open_table(source: Any, settings: FileSettings, earlier: Spelling, *, follow: bool) -> Table:
+    """`earlier` is how a state's earlier inputs were written, which settles what this one leaves open."""
     reading = dataclasses.replace(reading_of(settings), many=True, earlier=earlier, follow=follow)
     if settings.hierarchy:
         from aggregator.runner.hierarchy import summed
@@ -62,23 +70,23 @@ class Input:
 
     @staticmethod
     def of(table: Table, settings: FileSettings) -> "Input":
-        reading = Reading(
+        reading_of_joins = Reading(
             tz=table.clock.zone,
             dayfirst=settings.dayfirst,
+            weeks=table.spelling.part if table.spelling.part in WEEKS else None,
             encoding=settings.encoding,
             missing=codes(settings.missing),
             needs_target=False,
         )
-        reading = dataclasses.replace(reading, weeks=table.spelling.part if table.spelling.part in WEEKS else None)
-        joins = open_joins(listed(settings.join), reading, table)
+        joins = open_joins(listed(settings.join), reading_of_joins, table)
         settings, header = _completed(settings, table), Excerpt(table)
-        if not table.series:
-            return Input(Plan(settings, job_type(settings).layout_of(settings, table, joins)), header, joins)
         plan = Plan(settings, job_type(settings).layout_of(settings, table, joins))
+        if not table.series:
+            return Input(plan, header, joins)
         # A log takes every column of numbers for an expert, unless they are named.
         uses_all = isinstance(settings, ReplaySettings) and not settings.forecasts
         joins = [join.loaded(join.table.numeric if uses_all else plan.layout.ahead) for join in joins]
-        # A series without rows shows a mistake in the settings once, and not for each.
+        # Try a series without rows, so that a mistake in the settings is raised once, and not for each series.
         trial, series = header.holding(()), Series(plan)
         for _ in series.job.arrivals(trial, joins):
             pass
@@ -106,12 +114,13 @@ class Input:
 
 
 def _completed(settings: FileSettings, table: Table) -> FileSettings:
-    """With what the input decides, and without the frames that have been read."""
+    """The settings with what the input decides, and without frames that have been read, which workers do not need."""
     changes: dict[str, Any] = {"series": table.series, "join": ()}
     if isinstance(settings, ReplaySettings):
         changes["outcomes"] = None
-        if {"lead", "forecast"} <= {*table.numeric} and any(rule.takes_groups for rule in settings.rules):
-            changes["groups"] = split_names([*settings.grouping, POOL])  # a ledger repeats its run
+        is_ledger = {"lead", "forecast"} <= {*table.numeric}
+        if is_ledger and any(rule.takes_groups for rule in settings.rules):  # group its experts as its run did
+            changes["groups"] = split_names([*settings.grouping, POOL])
     if isinstance(settings, RunSettings) and isinstance(settings.as_of, str) and settings.as_of == "now":
         changes["as_of"] = datetime.datetime.now(datetime.UTC if table.clock.zone else None).replace(microsecond=0)
     return dataclasses.replace(settings, **changes)

@@ -14,11 +14,11 @@ from streams.sources.base import quoted
 from streams.store import Journal
 from streams.table import Table
 
-FEW = 100
+FEW_SERIES = 100
 """With more series, the summary leaves out the next forecasts, and compares rules only when asked."""
 MOST_FAULTS_SAID = 20
 Progress = Callable[[float | None], None]
-"""Told the share of the work that is done, or None to ask the reader."""
+"""Gets the share of the work that is done, or None where only the reader knows that."""
 
 
 @dataclass
@@ -30,14 +30,15 @@ class Invocation:
     journal: Journal | None
     progress: Progress
     failed: dict[str, str] = field(default_factory=dict)
-    _said: int = 0
+    _faults_said: int = 0
 
     def expect(self, series: int) -> None:
         """Choose how much the summary can afford to tell of so many series."""
         settings, summaries = self.source.plan.settings, self.summaries
-        summaries.lists_next = series <= FEW or summaries.keeps_each
+        summaries.lists_next = series <= FEW_SERIES or summaries.keeps_each
         if isinstance(settings, ReplaySettings):
-            summaries.compares |= settings.oracles or (series <= FEW and not (settings.rule or self.table.live))
+            by_default = series <= FEW_SERIES and not settings.rule and not self.table.live
+            summaries.compares |= settings.oracles or by_default
 
     def deliver(self, updates: Iterable[tuple[Series, Update]]) -> None:
         for series, update in updates:
@@ -51,8 +52,8 @@ class Invocation:
 
     def flush(self) -> None:
         """Write out what the sinks have taken, and say which series have failed."""
-        for name, fault in itertools.islice(self.failed.items(), self._said, MOST_FAULTS_SAID):
+        for name, fault in itertools.islice(self.failed.items(), self._faults_said, MOST_FAULTS_SAID):
             self.table.notes.append(f"series {quoted(name)} failed: {fault}")
-        self._said = len(self.failed)
+        self._faults_said = len(self.failed)
         for sink in self.sinks:
             sink.flush()

@@ -28,9 +28,10 @@ def follow(invocation: Invocation) -> StoredJob | None:
     invocation.expect(1)
     if session.rebuilt:
         invocation.note_rebuild()
-    for name, series in session.engine.series.items() if journal else ():
-        assert journal
-        invocation.deliver((series, update) for update in Record(InJournal(journal, name)).updates(series.book))
+    if journal:  # the outputs begin with the stored record
+        for name, series in session.engine.series.items():
+            updates_so_far = Record(InJournal(journal, name)).updates(series.book)
+            invocation.deliver((series, update) for update in updates_so_far)
     invocation.flush()
     for rows, arrivals in _turns(invocation, session):
         updates = list(session.feed(arrivals))
@@ -70,8 +71,10 @@ def _by_series(batch: Batch, column: str) -> Iterator[tuple[str, Batch]]:
 
 def _close(invocation: Invocation, session: Session) -> None:
     for name, series in session.engine.series.items():
+        if name in invocation.failed:
+            continue
         try:
-            for sink in invocation.sinks if name not in invocation.failed else ():
+            for sink in invocation.sinks:
                 sink.close(series)
         except InputError as mistake:
             if session.failed is None:

@@ -1,6 +1,7 @@
 """What a worker does with a partition: a pass for each stage, and a last one through the books.
 
-Drafting a log is cheap, so each pass does it again. A pool's drafts are parked between the passes.
+A *draft* is a series with the events that its job has made. Drafting a log is cheap, so each pass does it again. A
+pool's drafts cost its experts' work, so they are *parked* between the passes, in memory or in a file.
 """
 
 import contextlib
@@ -23,7 +24,7 @@ from aggregator.output.sinks import Sink
 from aggregator.runner.inputs import Input
 from aggregator.state import cache, facts
 from aggregator.state.facts import Facts, InMemory
-from aggregator.state.job import Past
+from aggregator.state.job import StoredSeries
 from aggregator.state.record import Archive, Record
 from streams.reshape.partitions import Partition
 from streams.store import Fact
@@ -38,7 +39,7 @@ class Stale(Exception):
 class Draft(NamedTuple):
     name: str
     step: Span | None
-    """That which the series began with."""
+    """The step that the series began with."""
     series: Series
     events: Iterable[Event]
     fault: str | None = None
@@ -53,7 +54,7 @@ class Task:
     """A table is a single series, which stays in this process."""
     faults: Mapping[str, str] = field(default_factory=dict)
     """What the reader found wrong."""
-    pasts: Mapping[str, Past] | None = None
+    pasts: Mapping[str, StoredSeries] | None = None
     """With a store, those of the series that it has."""
     verdicts: Sequence[Verdict] = ()
     parked: Parked | None = None
@@ -61,7 +62,7 @@ class Task:
     """Whether the series learn from each other."""
 
 
-class Stored(NamedTuple):
+class NewFacts(NamedTuple):
     """What a worker hands back of one series, for the parent to commit."""
 
     step: Span | None
@@ -72,10 +73,11 @@ class Stored(NamedTuple):
 class Done(NamedTuple):
     sinks: Sequence[Sink]
     failed: dict[str, str]
-    stored: dict[str, Stored]
+    stored: dict[str, NewFacts]
 
 
 def survey(source: Input, scratch: Path | None, job: tuple[Task, Survey]) -> tuple[Survey, Parked | None]:
+    """The pass of one stage: fill in its survey, and park the drafts that are costly to make."""
     task, survey = job
     parked = []
     for draft in _drafts(source, task):
@@ -101,25 +103,29 @@ def survey(source: Input, scratch: Path | None, job: tuple[Task, Survey]) -> tup
 
 
 def combine(source: Input, job: tuple[Task, Sequence[Sink]], progress: Callable[[], None] = lambda: None) -> Done:
+    """The last pass: post each series' events to its book, and hand the updates to the sinks."""
     task, sinks = job
     done = Done(sinks, dict(task.faults), {})
     for draft in _drafts(source, task):
         name, past = draft.name, (task.pasts or {}).get(draft.name)
-        own = None if task.pasts is None else past.facts if past else InMemory()
+        own: Facts | None = None
+        if task.pasts is not None:
+            own = past.facts if past else InMemory()
         try:
             if draft.fault:
                 raise InputError(draft.fault)
             checkpoint = _post(draft, own, sinks, progress)
             if own:
-                done.stored[name] = Stored(draft.step, own.new if isinstance(own, InMemory) else [], checkpoint)
+                new = own.new if isinstance(own, InMemory) else []  # a single series has written to the journal
+                done.stored[name] = NewFacts(draft.step, new, checkpoint)
         except InputError as mistake:
             if not isinstance(task.rows, Partition):
                 raise
             done.failed.setdefault(name, str(mistake))
             _drop(name, sinks)
             if past:
-                done.stored[name] = Stored(draft.step, [], past.checkpoint)
-                _repeat(name, past, sinks)
+                done.stored[name] = NewFacts(draft.step, [], past.checkpoint)
+                _output_stored(name, past, sinks)
     if isinstance(task.rows, Partition):
         for sink in sinks:
             sink.seal(task.rows.number)
@@ -132,9 +138,11 @@ def _drafts(source: Input, task: Task) -> Iterator[Draft]:
 
 
 def _fresh_drafts(source: Input, task: Task) -> Iterator[Draft]:
-    parts: Iterable[tuple[str, Table | Iterable[Batch]]] = [("", task.rows)]  # type: ignore[list-item]
+    parts: Iterable[tuple[str, Table | Iterable[Batch]]]
     if isinstance(task.rows, Partition):
         parts = ((name, () if name in task.faults else batches) for _, name, batches in task.rows.series())
+    else:
+        parts = [("", task.rows)]
     for name, rows in parts:
         if past := (task.pasts or {}).get(name):
             plan, series = past.plan, past.open(name)
@@ -168,6 +176,7 @@ def _unparked(parked: Parked) -> list[Draft]:
 
 
 def _judged(draft: Draft, verdicts: Sequence[Verdict]) -> Iterator[Event]:
+    """A draft's events, with what the earlier stages have filled in."""
     for event in draft.events:
         for verdict in verdicts:
             verdict.apply(draft.series, event)
@@ -205,7 +214,7 @@ def _drop(name: str, sinks: Sequence[Sink]) -> None:
         sink.drop(name)
 
 
-def _repeat(name: str, past: Past, sinks: Sequence[Sink]) -> None:
+def _output_stored(name: str, past: StoredSeries, sinks: Sequence[Sink]) -> None:
     """A series that has failed keeps its stored rows in the outputs."""
     assert isinstance(past.facts, InMemory)
     past = past._replace(facts=InMemory(past.facts.stored))

@@ -1,7 +1,7 @@
 """The one runner: it reads an input, resumes and saves the state, and hands the rounds to the sinks."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +25,9 @@ class Runner(contextlib.ExitStack):
     """A context manager. A failure inside it leaves the state and the output files as they were."""
 
     dates_epochs = False
+    """Whether `epochs` is to be filled in."""
     epochs: Mapping[int, str] = {}
-    """With `dates_epochs`, the cause of each of a state's changes, by the first time that it forecast."""
+    """The cause of each of a state's epochs, by the first time that it forecast."""
 
     def __init__(self, source: Any, settings: FileSettings, *, follow: bool = False) -> None:
         super().__init__()
@@ -36,7 +37,8 @@ class Runner(contextlib.ExitStack):
 
     def __enter__(self) -> "Runner":
         with contextlib.ExitStack() as stack:
-            self._state, state = stack.enter_context(contextlib.ExitStack()), self.settings.state
+            self._state = stack.enter_context(contextlib.ExitStack())
+            state = self.settings.state
             # A new state file is made only once the input has proved readable.
             earlier = self._open_state() if state and Path(state).exists() else None
             self.table = open_table(self.source, self.settings, spelling_of(earlier), follow=self.follow)
@@ -80,20 +82,24 @@ class Runner(contextlib.ExitStack):
             summary["borrow"] = run.source.plan.settings.borrows
         if stored and stored.changes:
             summary["notices"] = [stored.notice, *summary.get("notices", ())]
-        table.notes += summary.get("notices", ())
-        table.notes += [f"skipped {count:,} of the rows: {why}" for why, count in summary.get("skipped", {}).items()]
-        if table.series and (unfinished := summary.get("unfinished")):
-            table.notes.append(unfinished)
-        if ended := summary.get("ended"):
-            table.notes.append(
-                f"these series ended long before the others, and have no next forecast: {listing(ended)}"
-            )
+        table.notes += _notes(summary)
         if empty := {join.table.name: join.columns for join in run.source.joins if join.is_empty}:
             summary = {"empty_joins": empty, **summary}
         if stored and self.dates_epochs:
             self.epochs = epochs.by_time(stored.journal, next(iter(stored.steps), ""))
         run.flush()
-        self._state.close()
+        self._state.close()  # which commits
         if stored:
             stored.prune()
         return summary
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    """What a summary holds that the user should not have to look for."""
+    yield from summary.get("notices", ())
+    for cause, count in summary.get("skipped", {}).items():
+        yield f"skipped {count:,} of the rows: {cause}"
+    if "series" in summary and (unfinished := summary.get("unfinished")):  # a single series has said so itself
+        yield unfinished
+    if ended := summary.get("ended"):
+        yield f"these series ended long before the others, and have no next forecast: {listing(ended)}"

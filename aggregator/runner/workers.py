@@ -84,12 +84,11 @@ class Cluster:
         return sum(self.client.nthreads().values())
 
     def _result(self, future: Future[bytes]) -> bytes:
-        """Dask would wait for ever for a new worker."""
+        """Wait for a result, but give up once no worker is left, where Dask would wait for ever."""
         while not wait([future], timeout=1).done:
             if not self._threads():
-                print(
-                    f"the last worker has gone: waiting {PATIENCE_SECONDS} s for another", file=sys.stderr, flush=True
-                )
+                note = f"the last worker has gone: waiting {PATIENCE_SECONDS} s for another"
+                print(note, file=sys.stderr, flush=True)
                 try:
                     self.client.wait_for_workers(1, timeout=PATIENCE_SECONDS)
                 except TimeoutError:
@@ -104,15 +103,16 @@ def _map(
     tasks: Iterable[Any],
     result: Callable[[Future[bytes]], bytes] = Future.result,
 ) -> Iterator[Any]:
-    """Only a few tasks for each worker are out at a time, since a task may carry its rows."""
-    out: deque[Future[bytes]] = deque()
-    packed, most = cloudpickle.dumps(function), 4 * max(slots(), 2)
+    """`map`, in order. Only a few tasks for each worker are submitted ahead, since a task may carry its rows."""
+    submitted: deque[Future[bytes]] = deque()
+    pickled_function = cloudpickle.dumps(function)
+    most = 4 * max(slots(), 2)
     for task in tasks:
-        out.append(executor.submit(_call, packed, cloudpickle.dumps(task)))
-        if len(out) >= most:
-            yield pickle.loads(result(out.popleft()))
-    while out:
-        yield pickle.loads(result(out.popleft()))
+        submitted.append(executor.submit(_call, pickled_function, cloudpickle.dumps(task)))
+        if len(submitted) >= most:
+            yield pickle.loads(result(submitted.popleft()))
+    while submitted:
+        yield pickle.loads(result(submitted.popleft()))
 
 
 def _call(function: bytes, task: bytes) -> bytes:

@@ -17,7 +17,7 @@ from aggregator.numerics import HUGE
 from aggregator.output import columns
 from aggregator.output.columns import Columns
 from aggregator.output.explain import explain
-from aggregator.output.summaries import last_issue, upcoming, whole_last_issue
+from aggregator.output.last_issue import last_issue, upcoming, whole_last_issue
 from aggregator.report import Trace
 from aggregator.report.latest import latest
 from aggregator.report.vitals import Vitals, of_many, vitals_of

@@ -1,7 +1,7 @@
-"""Checkpoints that are pickles, in the user's own cache.
+"""Checkpoints that are pickles, kept in the user's own cache.
 
-Pickles run code and break between versions, so a store holds only a mark for each. That is new each time, so that
-copies of a state file cannot be confused.
+Pickles run code and break between versions, so none goes into a store. The store holds a random *mark* for each, from
+which the file's name is derived. Each checkpoint gets a new mark, so a copy of a state file never reads a later one.
 """
 
 import contextlib
@@ -26,10 +26,11 @@ from aggregator.engine.series import Series
 from aggregator.state.code import digest
 
 _KEPT = "book", "absences", "errors", "factors", "naive", "snapshots"
+"""The attributes of a series that its checkpoint holds, beside its job."""
 MOST_BYTES, MOST_DAYS = 10 * 2**30, 90
-"""Past either, other streams' pickles go, the longest unused first."""
+"""Beyond this size or age, other streams' pickles are deleted, the longest unused first."""
 _OWNER = "owner"
-"""A link to the stream's state file."""
+"""The name of a link, in a stream's folder, to its state file."""
 
 
 def dumps(component: Any) -> bytes | None:
@@ -46,12 +47,14 @@ def loads(checkpoint: bytes | None) -> Any:
 
 
 def of_job(job: Job) -> bytes | None:
+    """Without its settings, which each invocation brings anew."""
     bare = copy.copy(job)
     vars(bare).pop("settings")
     return dumps(bare)
 
 
 def of_series(series: Series, job: bytes | None) -> bytes | None:
+    """`job` is from `of_job`. It is pickled apart, since a job may have run ahead of its book."""
     series.book.shed()
     return job and dumps((job, {name: getattr(series, name) for name in _KEPT}))
 
@@ -68,7 +71,7 @@ def resume(series: Series, checkpoint: bytes | None) -> bool:
 
 
 class Cache:
-    """One stream's pickles. What a store says is only ever hashed, so that someone else's file cannot point at one."""
+    """One stream's pickles. A mark is only ever hashed, so a state file from someone else cannot name a path."""
 
     def __init__(self, stream: str, code: str = "") -> None:
         self.folder, self.code = platformdirs.user_cache_path("forecast-aggregator") / digest(stream), code
@@ -96,21 +99,21 @@ class Cache:
                 stale.unlink()
 
     def sweep(self, owner: Path | None) -> None:
-        """Delete the pickles of state files that are gone or replaced, and those past the limits."""
+        """Note this stream's state file. Delete the pickles of those that are gone or replaced, or past the limits."""
         with contextlib.suppress(OSError):
-            link = self.folder / _OWNER
             if owner:
-                link.unlink(missing_ok=True)
-                link.symlink_to(owner := owner.resolve())
-            others = {
-                folder: folder.stat().st_mtime for folder in self.folder.parent.iterdir() if folder != self.folder
-            }
-            room, oldest = MOST_BYTES - _size(self.folder), time.time() - MOST_DAYS * 86_400
-            for folder in sorted(filter(_is_a_streams, others), key=others.__getitem__, reverse=True):
-                link, room = folder / _OWNER, room - _size(folder)
-                is_orphan = link.is_symlink() and not link.exists()
-                is_replaced = link.is_symlink() and link.readlink() == owner
-                if is_orphan or is_replaced or room < 0 or others[folder] < oldest:
+                owner = owner.resolve()
+                (self.folder / _OWNER).unlink(missing_ok=True)
+                (self.folder / _OWNER).symlink_to(owner)
+            others = [path for path in self.folder.parent.iterdir() if path != self.folder and _is_stream_folder(path)]
+            last_used = {folder: folder.stat().st_mtime for folder in others}
+            room = MOST_BYTES - _size(self.folder)
+            expiry = time.time() - MOST_DAYS * 86_400
+            for folder in sorted(others, key=last_used.__getitem__, reverse=True):
+                room -= _size(folder)
+                link = folder / _OWNER
+                is_orphan = link.is_symlink() and (not link.exists() or link.readlink() == owner)
+                if is_orphan or room < 0 or last_used[folder] < expiry:
                     shutil.rmtree(folder, ignore_errors=True)
 
     def discard(self) -> None:
@@ -120,7 +123,7 @@ class Cache:
         return self.folder / f"{digest(bytes(mark), self.code, _libraries())}.pickle"
 
 
-def _is_a_streams(folder: Path) -> bool:
+def _is_stream_folder(folder: Path) -> bool:
     return re.fullmatch("[0-9a-f]{24}", folder.name) is not None
 
 

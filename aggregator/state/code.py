@@ -32,17 +32,18 @@ def default_pool(settings: Settings) -> dict[str, Any]:
 
 
 def ours(settings: Settings) -> str:
-    """This release, its default pool, and the rules with all their settings and the shape of their states."""
+    """A digest of this release's source, its default pool, and the rules with their settings and state types."""
     states = [[(name, array.dtype) for name, array in named_arrays(rule.start(1, 1), "")] for rule in settings.rules]
     rules = [(rule, rule.version, rule.notes) for rule in settings.rules]
     return digest(_sources(), default_pool(settings), rules, states)
 
 
 def users(settings: Settings) -> str | None:
-    """The user's own experts, rules and loss, if there are any."""
+    """A digest of the user's own experts, rules and loss, or None if there are none."""
     experts = settings.experts if isinstance(settings, PoolSettings) else None
     own: list[Any] = [rule.start(1, 1) for rule in settings.rules if not _is_ours(type(rule))]
-    own += [settings.loss] if isinstance(settings.loss, CustomLoss) else []
+    if isinstance(settings.loss, CustomLoss):
+        own.append(settings.loss)
     if isinstance(experts, Mapping):
         own.append(dict(experts))
     else:
@@ -63,12 +64,13 @@ class _Describer(cloudpickle.Pickler):  # type: ignore[misc]
         self.file = file
 
     def persistent_id(self, thing: Any) -> str | None:
-        if isinstance(thing, types.FunctionType):  # one that can be imported is pickled as a name alone
+        if isinstance(thing, types.FunctionType):  # pickle would write only the name of one that can be imported
             self.file.write(_describe(thing).encode())
         return _describe(thing) if isinstance(thing, type | types.CodeType | set | frozenset) else None
 
 
 def _describe(thing: Any) -> str:
+    """Text that depends on a class's or a function's code and constants, and not on addresses or the order of sets."""
     if isinstance(thing, type):
         members = (member for base in thing.__mro__ for member in vars(base).values())
         plain = types.FunctionType | int | float | str

@@ -38,7 +38,7 @@ class Epoch(TypedDict):
     own_code: NotRequired[str | None]
     cause: NotRequired[str]
     era: NotRequired[int]
-    """How often the settings have changed or the job has been rewound. Nothing learned outlasts that."""
+    """Counts changes of settings and rewinds. What was learned in an earlier era is not used."""
     rewinds: NotRequired[list[tuple[int, int, str | None]]]
     """Each one's position in the journal, its moment and its series."""
 
@@ -56,30 +56,41 @@ def with_own_code(stored: dict[str, Any], loss: Loss | None, rule: Rule | None =
 
 def enter(journal: Journal, plan: Plan) -> tuple[Plan, list[Change]]:
     """Begin an epoch if the settings or the code have changed. Returns the plan to follow, and the changes."""
-    settings, earlier, changes = plan.settings, journal.epoch, list[Change]()
-    layout, epoch = plan.layout, earlier | of_settings(settings)
-    if "layout" in earlier:
-        columns = {role: getattr(layout, role) for role in ("known", "forecasts", "baselines", "static")}
-        layout = dataclasses.replace(Layout.from_json(earlier["layout"]), **columns)
-        stepped = layout.with_step(layout.clock.step or plan.layout.clock.step)
-        layout = stepped if settings.series else layout  # each series keeps the step that it began with
+    settings, earlier = plan.settings, journal.epoch
+    layout, changes = plan.layout, list[Change]()
+    epoch = earlier | of_settings(settings)
+    is_resumed = "layout" in earlier
+    if is_resumed:
         stored = settings.respelled(earlier["settings"])
-        changes = changed_settings(stored, settings, stepped)
-        fixed = [change for change in changes if change.name in IDENTITY]
-        for name, was, now in differences(_identity(layout), _identity(plan.layout)) + fixed:
-            raise InputError(
-                f"{journal.store.name} was started with {name} {_shown(was)}, and this run has {_shown(now)}. The "
-                "target, the clock and the series key cannot change: use the same, or a new state file"
-            )
-        epoch["settings"] = epoch["settings"] if changes else stored
-    own = settings.models if isinstance(settings, PoolSettings) else {}
-    epoch["layout"], epoch["experts"] = layout.as_json(), list(code.default_pool(settings) | own)
+        layout, changes = _continued(journal, stored, plan)
+        if not changes:
+            epoch["settings"] = stored
+    own_experts = settings.models if isinstance(settings, PoolSettings) else {}
+    epoch["layout"], epoch["experts"] = layout.as_json(), list(code.default_pool(settings) | own_experts)
     epoch["code"], epoch["own_code"] = code.ours(settings), code.users(settings)
     if changes:
         begin_era(journal, epoch, said(changes))
     elif any(earlier.get(name) != epoch[name] for name in ("code", "own_code")):
-        journal.begin(epoch | {"cause": "other code" if "layout" in earlier else "the first input"})
+        journal.begin(epoch | {"cause": "other code" if is_resumed else "the first input"})
     return Plan(settings, layout), changes
+
+
+def _continued(journal: Journal, stored: dict[str, Any], plan: Plan) -> tuple[Layout, list[Change]]:
+    """The stored layout with the plan's columns, and the changes of settings. A change of identity is refused."""
+    columns = {role: getattr(plan.layout, role) for role in ("known", "forecasts", "baselines", "static")}
+    layout = dataclasses.replace(Layout.from_json(journal.epoch["layout"]), **columns)
+    with_step = layout.with_step(layout.clock.step or plan.layout.clock.step)
+    changes = changed_settings(stored, plan.settings, with_step)
+    forbidden = differences(_identity(layout), _identity(plan.layout))
+    forbidden += [change for change in changes if change.name in IDENTITY]
+    if forbidden:
+        name, was, now = forbidden[0]
+        raise InputError(
+            f"{journal.store.name} was started with {name} {_shown(was)}, and this run has {_shown(now)}. The "
+            "target, the clock and the series key cannot change: use the same, or a new state file"
+        )
+    # A single series must learn again from the step that it began with. Each of many has its own stored.
+    return with_step if plan.settings.series else layout, changes
 
 
 def begin_era(journal: Journal, epoch: dict[str, Any], cause: str) -> None:
@@ -95,7 +106,7 @@ def changes_since_start(journal: Journal, series: str = "") -> Iterator[tuple[Fa
 
 
 def by_time(journal: Journal, series: str = "") -> dict[int, str]:
-    """Those epochs' causes, by the first time that each forecast."""
+    """The causes of the epochs that followed this series' first issue, by the first time that each forecast."""
     return {issue.earliest or 0: cause for issue, cause in changes_since_start(journal, series)}
 
 
@@ -104,7 +115,7 @@ def said(changes: list[Change]) -> str:
 
 
 def changed_settings(stored: dict[str, Any], settings: Settings, layout: Layout | None) -> list[Change]:
-    """Those that mean something else than they did. A layout shows which lengths are the same."""
+    """The settings that mean something else than they did. With a layout, lengths such as 24 and 1d may be equal."""
     given = settings.plain()
     if stored == given or not (layout and layout.clock.step):
         return differences(stored, given)

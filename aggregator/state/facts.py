@@ -50,7 +50,7 @@ class InJournal(NamedTuple):
 
 
 class InMemory:
-    """For a worker, which has no store. The parent commits what is `new`."""
+    """Facts for a worker, which has no store: those that it was sent, and the `new` ones for the parent to commit."""
 
     def __init__(self, stored: Iterable[Fact] = (), earlier: Facts | None = None) -> None:
         self.stored, self.new, self.earlier = list(stored), list[Fact](), earlier
@@ -65,27 +65,37 @@ class InMemory:
 
 def of_series(pending: Sequence[Arrival | Update], book: Book) -> Iterator[Fact]:
     """The facts of some arrivals and updates. Many small ones are stored together."""
-    arrivals = [one for one in pending if isinstance(one, Arrival)]
+    yield from _of_arrivals([one for one in pending if isinstance(one, Arrival)])
+    if updates := [one for one in pending if isinstance(one, Update)]:
+        yield from _of_updates(updates, book)
+
+
+def _of_arrivals(arrivals: list[Arrival]) -> Iterator[Fact]:
     for kind, alike in itertools.groupby(arrivals, lambda arrival: arrival.kind):
         batches = [arrival.batch for arrival in alike]
-        # While a series' step may prove finer, it matters how its rows were cut.
-        alone = EARLY_ROWS if kind == "live" else len(batches)
-        for batch in batches[:alone] + ([Batch.concat(batches[alone:])] if batches[alone:] else []):
+        # The first live batches stay apart: while a series' step may prove finer, it matters how its rows were cut.
+        if kind == "live" and len(batches) > EARLY_ROWS:
+            batches[EARLY_ROWS:] = [Batch.concat(batches[EARLY_ROWS:])]
+        for batch in batches:
             yield of_arrival(Arrival(kind, batch))
-    if updates := [one for one in pending if isinstance(one, Update)]:
-        issued, _, amended, superseded = map(Rounds.concat, zip(*updates, strict=True))
-        # A withdrawal stands among the outcomes, in its turn, as one that is blank.
-        withdrawn = (
-            one.amended.where(np.isnan(one.amended.head["y"])) if one.amended.size else one.amended for one in updates
-        )
-        scored = Rounds.concat(
-            [part for one, gone in zip(updates, withdrawn, strict=True) for part in (one.scored, gone)]
-        )
-        if issued.size:
-            yield of_issues(issued, book)
-        for kind, rounds in (OUTCOMES, scored), (REVISIONS, amended), (SUPERSEDED, superseded):
-            if rounds.size:
-                yield of_outcomes(kind, rounds.head, {"revised": book.revisions})
+
+
+def _of_updates(updates: list[Update], book: Book) -> Iterator[Fact]:
+    if (issued := Rounds.concat([update.issued for update in updates])).size:
+        yield of_issues(issued, book)
+    outcomes = []
+    for update in updates:
+        outcomes.append(update.scored)
+        if update.amended.size:  # a withdrawal is stored in its turn among the outcomes, as a blank one
+            outcomes.append(update.amended.where(np.isnan(update.amended.head["y"])))
+    parts = {
+        OUTCOMES: outcomes,
+        REVISIONS: [update.amended for update in updates],
+        SUPERSEDED: [update.superseded for update in updates],
+    }
+    for kind, tables in parts.items():
+        if (rounds := Rounds.concat(tables)).size:
+            yield of_outcomes(kind, rounds.head, {"revised": book.revisions})
 
 
 def of_arrival(arrival: Arrival) -> Fact:
@@ -103,7 +113,7 @@ def as_arrival(payload: bytes) -> Arrival:
 
 
 def of_issues(rounds: Rounds, book: Book, posts: Mapping[str, Any] | None = None) -> Fact:
-    """Rounds that are posted with keys wait in the store, so the rule's notes go with them."""
+    """`posts` are the keys of posted rounds. Those are read back to be learned from, so the rule's notes go too."""
     mixer = book.mixer
     plain: dict[str, Any] = {"experts": mixer.names[: rounds.given.shape[1]]}
     arrays = {"head": rounds.head, "value": rounds.given, "confidence": rounds.trust, "weight": rounds.weights}
@@ -119,13 +129,15 @@ def of_issues(rounds: Rounds, book: Book, posts: Mapping[str, Any] | None = None
 
 
 def as_issues(plain: Mapping[str, Any], arrays: Mapping[str, Any], book: Book) -> Rounds:
-    """Stored rounds in a book's columns, for which it enrols their experts.
+    """Stored rounds in a book's columns. The book enrols their experts.
 
-    Those that its rule cannot learn from as they are, for lack of its own notes, have the role `RECORDED`.
+    Rounds without the notes of the book's own rule cannot be learned from as they are, and get the role `RECORDED`.
     """
     mixer, names, count = book.mixer, plain["experts"], len(arrays["head"])
-    head, cells = _as_head(arrays["head"]), [arrays[name] for name in ("value", "confidence", "weight", "status")]
-    if any(one.shape != (count, len(names)) for one in cells) or [one.dtype.char for one in cells] != list("dddB"):
+    head = _as_head(arrays["head"])
+    cells = [arrays[name] for name in ("value", "confidence", "weight", "status")]
+    shapes_fit = all(one.shape == (count, len(names)) for one in cells)
+    if not shapes_fit or [one.dtype.char for one in cells] != list("dddB"):  # three of floats, and one of bytes
         raise InputError("the state is damaged: some rounds do not fit their experts; restore it from a backup")
     if names != mixer.names:
         columns = mixer.enrol(names)
@@ -155,6 +167,7 @@ def give_outcomes(head: Records, outcomes: Records) -> None:
 
 
 def rule_stamp(mixer: Mixer) -> str:
+    """What must be the same for a rule's stored state and notes to be used."""
     return f"{mixer.rule.name} {mixer.rule.version}" + (f" era {mixer.era}" if mixer.era else "")
 
 
@@ -163,6 +176,7 @@ def span(times: Any) -> tuple[int, int] | tuple[None, None]:
 
 
 def _as_head(stored: Records) -> Records:
+    """Stored heads in today's fields. Those that they lack are blank."""
     if stored.dtype == HEAD:
         return stored
     head = blank_heads(len(stored))
@@ -178,6 +192,7 @@ def _spread(cells: Any, columns: list[int], width: int, blank: float) -> Any:
 
 
 def _by_name(plain: Mapping[str, Any], arrays: Mapping[str, Any], part: str, wanted: list[str]) -> Floats:
+    """The wanted columns of a stored array, such as the bounds, with NaN for those that it lacks."""
     found, stored = np.empty((len(arrays["head"]), len(wanted))), plain.get(part, [])
     for column, name in enumerate(wanted):
         found[:, column] = arrays[part][:, stored.index(name)] if name in stored else np.nan

@@ -1,4 +1,4 @@
-"""The conversion of format 1, whole. What that format held is written out here, and must never follow the code."""
+"""Converts a store of format 1 to today's. The types of format 1 are written out here, and must never change."""
 
 import datetime
 import itertools
@@ -45,7 +45,7 @@ def _begin(journal: Journal, settings: Plain, layout: Plain | None = None) -> No
 
 
 def _settings(options: Plain) -> Plain:
-    """Most were stored as `str` writes them."""
+    """Format 1 stored most options as `str` writes them."""
     settings = options | {"rule": options["rule"] if options["rule"][1:] else options["rule"][0]}
     settings["borrow"] = {"True": True, "False": False}.get(options["borrow"])
     for name in options.keys() & {"horizon", "every", "delay", "step", "block"}:
@@ -93,7 +93,7 @@ def _series(old: Format1, journal: Journal, settings: Plain, layout: Plain) -> I
 
 
 def _outcomes(old: Format1, journal: Journal, issued: Any) -> Iterator[Fact]:
-    """A round was known by its row, origin, time and lead. A run that began again may have issued it twice."""
+    """Format 1 knew a round by its row, origin, time and lead. A run that began again may have issued it twice."""
     serials: dict[tuple[int, ...], list[int]] = {}
     fields = ["row", "origin", "time", "lead"] if journal.kind == "replay" else ["origin", "time", "lead"]
     for serial, key in enumerate(issued[fields].tolist()):
@@ -103,8 +103,9 @@ def _outcomes(old: Format1, journal: Journal, issued: Any) -> Iterator[Fact]:
         for _, payload in old.entries(journal, kind):
             head = unpack(payload)[1]["head"]
             outcomes = _outcome(head)
-            outcomes["serial"] = found = np.array([serials[key][-1] for key in head[fields].tolist()])
-            is_first = head["row"] >= 0
+            found = np.array([serials[key][-1] for key in head[fields].tolist()])
+            outcomes["serial"] = found
+            is_first = head["row"] >= 0  # and not the second outcome of autumn's repeated hour
             outcomes["role"][~is_first] = _REPEATED
             if kind == "scored":
                 # Of a round that was issued twice, the second's outcome stands.
@@ -148,6 +149,7 @@ def _posted(old: Format1, journal: Journal) -> None:
     for position, payload in old.entries(journal, "writes"):
         plain, arrays = unpack(payload)
         names, cells = names + plain["joined"], arrays["cells"]
+        # A round is one row of floats: its head, three cells for each expert, the rule's notes and the bounds.
         widths = [HEAD.itemsize // 8, *[plain["experts"]] * 3]
         widths += [cells.shape[1] - sum(widths) - len(bounds), len(bounds)]
         parts = (cells[:, start:stop].copy() for start, stop in itertools.pairwise([0, *np.cumsum(widths)]))

@@ -17,10 +17,10 @@ from streams.table import Spelling
 from streams.time.clock import Span
 
 SERIES, INPUT = "series", "input"
-"""A job's own facts: the series that have joined, with their steps; and the end of each commit."""
+"""The kinds of a job's own facts: one lists the series that have joined, and the other ends each commit."""
 
 
-class Past(NamedTuple):
+class StoredSeries(NamedTuple):
     """All that a store has of one series."""
 
     plan: Plan
@@ -46,7 +46,7 @@ def spelling_of(journal: Journal | None) -> Spelling:
 
 class StoredJob:
     def __init__(self, journal: Journal, plan: Plan, *, to_learn: bool = True) -> None:
-        """A plan that is not `to_learn` with is taken as it is, and begins no epoch."""
+        """With `to_learn=False`, the plan is taken as it is, and no epoch begins."""
         self.journal, self.is_new = journal, "layout" not in journal.epoch
         self.plan, self.changes = epochs.enter(journal, plan) if to_learn else (plan, [])
         self.cache = Cache(journal.id, digest(*map(journal.epoch.get, ("code", "own_code", "era"))))
@@ -59,8 +59,9 @@ class StoredJob:
         for fact in journal.read([SERIES]) if plan.settings.series else ():
             self.note_series(fact)
         self.marks = journal.checkpoints(SERIES)
+        """For each series, the mark of its checkpoint in the cache."""
         self.position, self.mark = journal.checkpoint("job") or (0, b"")
-        """Where the checkpoints stand in the journal, and that of the stages."""
+        """The journal's position when the checkpoints were taken, and the mark of the stages' one."""
 
     @property
     def notice(self) -> str:
@@ -70,7 +71,7 @@ class StoredJob:
         self.steps |= {name: step and Span(**step) for name, step in json.loads(fact.payload).items()}
 
     def stages(self, fresh: list[Stage]) -> list[Stage]:
-        """Those of the checkpoint. Stages and series learn together, so where one is lost, all are dropped."""
+        """The checkpoint's stages, or else the fresh ones. If any checkpoint is lost, all series must learn again."""
         if not fresh:
             return fresh
         is_whole = self.marks and all(map(self.cache.has, self.marks.values()))
@@ -79,11 +80,11 @@ class StoredJob:
         self.marks = {}
         return fresh
 
-    def past(self, name: str, *, loaded: bool = False) -> Past:
+    def past(self, name: str, *, loaded: bool = False) -> StoredSeries:
         """`loaded` reads the facts now, for a worker."""
         facts = InMemory(self.journal.read(KINDS, name)) if loaded else InJournal(self.journal, name)
         plan = self.plan._replace(layout=self.plan.layout.with_step(self.steps[name]))
-        return Past(plan, facts, self.cache.read(self.marks[name]) if name in self.marks else None)
+        return StoredSeries(plan, facts, self.cache.read(self.marks[name]) if name in self.marks else None)
 
     def add_series(self, steps: Mapping[str, Span | None]) -> None:
         if steps := {name: step for name, step in steps.items() if name not in self.steps}:
@@ -92,9 +93,10 @@ class StoredJob:
             self.journal.append(Fact(SERIES, json.dumps(plain).encode()))
 
     def end_input(self, rows: int, spelling: Spelling | None = None, series: Iterable[str] = ()) -> None:
-        """End a commit. It names the series that it fed, unless a checkpoint follows at once."""
+        """End a commit. Name the `series` that it fed, for `Session.catch_up`, unless a checkpoint follows."""
         shown = {name: value for name, value in vars(spelling or Spelling()).items() if value is not None}
-        self.rows, self.spelling = self.rows + rows, dataclasses.replace(self.spelling, **shown)
+        self.rows += rows
+        self.spelling = dataclasses.replace(self.spelling, **shown)
         plain = {"rows": self.rows, "spelling": vars(self.spelling), "series": list(series)}
         self.journal.append(Fact(INPUT, json.dumps(plain).encode()))
 
@@ -103,8 +105,9 @@ class StoredJob:
         self.journal.keep(SERIES, self.marks[name], name)
 
     def keep_stages(self, stages: Sequence[Stage]) -> None:
-        """Complete a checkpoint: every series' own must stand at this position."""
-        self.position, self.mark = self.journal.position, self.cache.write(cache.dumps(stages) if stages else None)
+        """Complete a checkpoint. Every series' own must be up to date by now."""
+        self.position = self.journal.position
+        self.mark = self.cache.write(cache.dumps(stages) if stages else None)
         self.journal.keep("job", self.mark)
 
     def prune(self) -> None:

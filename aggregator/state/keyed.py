@@ -1,4 +1,8 @@
-"""An `Aggregator`'s book in a state file. Its size is bounded, so its facts are its accounts and its latest rounds."""
+"""An `Aggregator`'s book in a state file.
+
+The file must not grow, so it holds no whole record: only the accounts, the open rounds, and a *tail* of the latest
+settled rounds, from which a rule that has changed can learn again.
+"""
 
 import contextlib
 import datetime
@@ -51,15 +55,19 @@ def load(journal: Journal, book: Book) -> tuple[Rounds, Versions]:
     """Fill a new book. Returns its latest settled rounds, and the versions of those that were issued again."""
     stored = {fact.kind: unpack(fact.payload) for fact in journal.read([ACCOUNTS, facts.ISSUES, TAIL])}
     plain, accounts = stored[ACCOUNTS]
-    checkpoint = journal.checkpoint("rule")
-    arrays = (unpack(checkpoint[1])[1] if checkpoint else {}) | accounts
+    arrays = accounts
+    if checkpoint := journal.checkpoint("rule"):
+        _position, payload = checkpoint
+        _, learned_arrays = unpack(payload)
+        arrays = learned_arrays | accounts
     learned.make_room(book.mixer, plain)
     tail = facts.as_issues(*stored[TAIL], book) if TAIL in stored else book.nothing()
     tail.head["role"] = ISSUED
     if not learned.restore(book, plain, arrays):
-        _warm(book, plain, arrays, tail)
-    posts = stored[facts.ISSUES][0]
-    rounds, ends = facts.as_issues(*stored[facts.ISSUES], book), np.cumsum(posts["sizes"], dtype=int)
+        _relearn(book, plain, arrays, tail)
+    posts, cells = stored[facts.ISSUES]
+    rounds = facts.as_issues(posts, cells, book)
+    ends = np.cumsum(posts["sizes"], dtype=int)
     tables = [rounds.part(end - size, end).copy() for end, size in zip(ends, posts["sizes"], strict=True)]
     book.has_twins = bool((rounds.head["role"] == RECORDED).any())
     for table in tables:
@@ -69,12 +77,12 @@ def load(journal: Journal, book: Book) -> tuple[Rounds, Versions]:
     return tail, {_decode(key): versions for key, versions in posts["reissued"]}
 
 
-def _warm(book: Book, plain: Mapping[str, Any], arrays: Mapping[str, Any], tail: Rounds) -> None:
-    """Teach the parts that have changed from the latest rounds. A rule without any starts from the experts' scores."""
+def _relearn(book: Book, plain: Mapping[str, Any], arrays: Mapping[str, Any], tail: Rounds) -> None:
+    """Learn the parts that no longer fit from the tail. Without a tail, a rule's prior favours the better experts."""
     mixer = book.mixer
     has_rule = plain["rule"] == facts.rule_stamp(mixer) and trees.fill(mixer.state, "state", arrays)
     book.relearn(tail)
-    learned.restore(book, plain, arrays)
+    learned.restore(book, plain, arrays)  # the parts that do fit have just seen the tail twice
     if has_rule:
         return
     memory = mixer.memory

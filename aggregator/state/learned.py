@@ -13,9 +13,17 @@ Arrays = Mapping[str, Any]
 
 
 def snapshot(book: Book) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Plain data and named arrays, which `restore` takes."""
     mixer = book.mixer
-    plain = {"rule": rule_stamp(mixer), "experts": mixer.names, "taus": mixer.taus, "banks": list(mixer.banks)}
-    plain |= {"quantiles": list(book.scorecard.quantiles.items()), "issued": book.issued, "revised": book.revisions}  # type: ignore[dict-item]
+    plain = {
+        "rule": rule_stamp(mixer),
+        "experts": mixer.names,
+        "taus": mixer.taus,
+        "banks": list(mixer.banks),
+        "quantiles": list(book.scorecard.quantiles.items()),
+        "issued": book.issued,
+        "revised": book.revisions,
+    }
     return plain, _named(_learned(mixer) | _accounts(book))
 
 
@@ -25,16 +33,19 @@ def restore(book: Book, plain: Mapping[str, Any], arrays: Arrays) -> bool:
     make_room(mixer, plain)
     mixer.widen_intervals(max(len(arrays.get("intervals.leads", ())), mixer.intervals.leads.size))
     parts = _learned(mixer) | _accounts(book)
-    if is_other_rule := plain["rule"] != rule_stamp(mixer):
+    is_other_rule = plain["rule"] != rule_stamp(mixer)
+    if is_other_rule:
         del parts["state"]
     fits = [trees.fill(part, name, arrays) for name, part in parts.items()]
-    book.scorecard.quantiles, book.issued, book.revisions = dict(plain["quantiles"]), plain["issued"], plain["revised"]
+    book.scorecard.quantiles = dict(plain["quantiles"])
+    book.issued, book.revisions = plain["issued"], plain["revised"]
     if not 0 <= mixer.memory.counts["latest_bank"][0] < max(len(mixer.banks), 1):
         raise InputError("the saved state is damaged: it names a lead that it does not hold")
     return all(fits) and not is_other_rule
 
 
 def make_room(mixer: Mixer, plain: Mapping[str, Any]) -> None:
+    """Enrol a snapshot's experts, levels and leads, so that the mixer's arrays have the snapshot's shapes."""
     mixer.enrol(plain["experts"])
     for tau in plain["taus"]:
         mixer.enrol_level(tau)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from aggregator.core.book import Book, Update
-from aggregator.core.rounds import REPEATED, Records, Rounds, look_up
+from aggregator.core.rounds import LATEST, REPEATED, Records, Rounds, look_up
 from aggregator.engine.series import Series
 from aggregator.state import facts as stored
 from aggregator.state.facts import Facts, InMemory
@@ -20,28 +20,40 @@ ROUNDS_AT_ONCE = 8192
 class Record:
     def __init__(self, facts: Facts, *, as_learned: bool = False) -> None:
         """`as_learned` leaves out revisions, so that each round has its first outcome."""
-        self.facts, self.revised = facts, 0
-        self.superseded, self.count = self._read(stored.SUPERSEDED)["serial"], 0
+        self.facts = facts
+        self.revised = 0
+        """How many outcomes have been revised."""
+        self.count = 0
+        """How many rounds `updates` has read, superseded ones included."""
+        self.superseded = self._read(stored.SUPERSEDED)["serial"]
         self.outcomes = _standing(self._read(stored.OUTCOMES), self.superseded)
         newest_first = self.outcomes[:0] if as_learned else self._read(stored.REVISIONS)[::-1]
-        self.revisions = newest_first[np.unique(newest_first["serial"], return_index=True)[1]]
+        _, latest = np.unique(newest_first["serial"], return_index=True)
+        self.revisions = newest_first[latest]
+        """Each revised round's latest outcome, in order of serial."""
 
     def updates(self, book: Book) -> Iterator[Update]:
-        """All rounds in order of issue, and those scored in order of outcome, each with its latest outcome."""
+        """All rounds in order of issue, and those scored in order of outcome, each with its latest outcome.
+
+        Issues are read a part at a time, and a round is held in memory only until its last outcome has been given.
+        """
         serials = self.outcomes["serial"]
-        reached = np.maximum.accumulate(serials)
-        needed = np.minimum.accumulate(np.append(serials, 2**62)[::-1])[::-1]
-        waiting, first, done = book.nothing(), 0, 0
+        greatest_so_far = np.maximum.accumulate(serials)
+        least_to_come = np.minimum.accumulate(np.append(serials, LATEST)[::-1])[::-1]
+        held, first_held = book.nothing(), 0
+        start = 0
         for issued in self._issues(book):
             self._revise(issued.head)
-            waiting = Rounds.concat([waiting, issued])
-            stop = int(reached.searchsorted(first + waiting.size))
-            scored = waiting.take(serials[done:stop] - first)
-            stored.give_outcomes(scored.head, self.outcomes[done:stop])
+            held = Rounds.concat([held, issued])
+            self.count = first_held + held.size
+            stop = int(greatest_so_far.searchsorted(self.count))
+            scored = held.take(serials[start:stop] - first_held)
+            stored.give_outcomes(scored.head, self.outcomes[start:stop])
             self._revise(scored.head, scored=True)
-            spent = min(int(needed[stop]) - first, waiting.size)
-            waiting, first, done = waiting.part(spent), first + spent, stop
-            self.count = first + waiting.size
+            start = stop
+
+            first_needed = min(int(least_to_come[stop]), self.count)
+            held, first_held = held.part(first_needed - first_held), first_needed
             if self.superseded.size:
                 issued = issued.where(~np.isin(issued.head["serial"], self.superseded))
             yield Update(issued, scored, book.nothing(), book.nothing())
@@ -60,7 +72,7 @@ class Record:
         book, job, unscored = series.book, series.job, []
         job.keeps_history = True
         for arrival in map(stored.as_arrival, self.facts.read(stored.OBSERVATIONS)):
-            for _ in job.take(arrival):  # these corrections are on record
+            for _ in job.take(arrival):  # its events would correct the record, which has had them already
                 pass
         job.resume()
         for update in self.updates(book):
@@ -68,15 +80,17 @@ class Record:
             job.recall(update)
             series.count_absences(update.issued)
             unscored.append(self._unscored(update.issued))
-        book.open, book.issued, book.revisions = Rounds.concat([book.nothing(), *unscored]), self.count, self.revised
+        book.open = Rounds.concat([book.nothing(), *unscored])
+        book.issued, book.revisions = self.count, self.revised
 
     @functools.cached_property
     def _scored(self) -> Records:
         return np.unique(self.outcomes["serial"])
 
     def _unscored(self, issued: Rounds) -> Rounds:
+        scored_rows, _ = look_up(issued.head["serial"], self._scored, self._scored)
         is_open = np.ones(issued.size, bool)
-        is_open[look_up(issued.head["serial"], self._scored, self._scored)[0]] = False
+        is_open[scored_rows] = False
         return issued.where(is_open)
 
     def _read(self, kind: str) -> Records:
@@ -105,15 +119,17 @@ class Record:
         return rounds
 
     def _revise(self, head: Records, *, scored: bool = False) -> None:
+        """Give rounds their latest outcomes. The second outcome of autumn's repeated hour is never revised."""
         rows, revisions = look_up(head["serial"], self.revisions["serial"], self.revisions)
-        # A round that is scored has had another outcome since any withdrawal.
-        is_first = (head["role"][rows] != REPEATED) & (np.isfinite(revisions["y"]) | (not scored))
+        applies = head["role"][rows] != REPEATED
+        if scored:  # such a round has had another outcome since any withdrawal
+            applies &= np.isfinite(revisions["y"])
         for name in "y", "loss", "suspect":
-            head[name][rows[is_first]] = revisions[name][is_first]
+            head[name][rows[applies]] = revisions[name][applies]
 
 
 def _standing(outcomes: Records, superseded: Records) -> Records:
-    """Without those that were withdrawn later, and those of superseded rounds."""
+    """The outcomes that stand: not those that were withdrawn later, nor those of superseded rounds."""
     if not (superseded.size or np.isnan(outcomes["y"]).any()):
         return outcomes
     withdrawn_at = np.full(max(outcomes["serial"].max(initial=0), superseded.max(initial=0)) + 1, -1)

@@ -25,8 +25,11 @@ class Session:
         self.failed: dict[str, str] | None = None
         """Set it to a dict, and a mistake ends only its own series."""
         self.rebuilt = False
+        """Whether the checkpoint was lost, so that all was learned again from the facts."""
         self._unflushed: dict[str, None] = {}
+        """The series with facts that are not in the journal yet, in order."""
         self._unsaved: set[str] = set()
+        """Those whose checkpoint is behind the journal."""
         if self.stored and not self.stored.is_new:
             self._resume(self.stored)
 
@@ -49,8 +52,9 @@ class Session:
             yield series, update
 
     def flush(self, rows: int = 0, spelling: Spelling | None = None) -> None:
-        """Put what has been fed in the journal, but for series that have failed."""
-        names, self._unflushed = [name for name in self._unflushed if name not in (self.failed or ())], {}
+        """Put what has been fed in the journal, except for series that have failed."""
+        names = [name for name in self._unflushed if name not in (self.failed or ())]
+        self._unflushed = {}
         if self.stored is None or not names:
             return
         self.stored.add_series(dict.fromkeys(names, self.engine.plan.layout.clock.step))
@@ -65,31 +69,29 @@ class Session:
         self.flush()
         stored = elsewhere or self.stored
         assert stored
-        for name in stored.steps.keys() & (self.engine.series if elsewhere else {*self._unsaved, *(self.failed or ())}):
+        failed = self.failed or {}
+        outdated = self.engine.series if elsewhere else {*self._unsaved, *failed}
+        for name in stored.steps.keys() & outdated:
             series = self.series(name)
-            is_sound = name not in (self.failed or ())
-            stored.keep_series(name, cache.of_series(series, cache.of_job(series.job)) if is_sound else None)
+            stored.keep_series(name, None if name in failed else cache.of_series(series, cache.of_job(series.job)))
         stored.keep_stages(self.engine.stages)
         self._unsaved = set()
 
     def catch_up(self, start: int) -> Iterator[tuple[Series, Update]]:
-        """Take the commits that the journal has had from this position on, as whoever made them did."""
+        """Feed again the commits that the journal has had from this position on, and store nothing."""
         stored = self.stored
         assert stored
         for fact in stored.journal.read([SERIES, INPUT], start=start):
             if fact.kind == SERIES:
                 stored.note_series(fact)
                 continue
-            arrivals = {
-                name: [
-                    facts.as_arrival(one.payload)
-                    for one in stored.journal.read([facts.OBSERVATIONS], name, start, fact.position)
-                ]
-                for name in json.loads(fact.payload)["series"]
-            }
+            arrivals = {}
+            for name in json.loads(fact.payload)["series"]:
+                observations = stored.journal.read([facts.OBSERVATIONS], name, start, fact.position)
+                arrivals[name] = [facts.as_arrival(one.payload) for one in observations]
             yield from self.feed(arrivals)
             for series in map(self.series, self._unflushed):
-                series.start_recording()
+                series.start_recording()  # which drops its new facts, since the journal has them
             self._unsaved.update(self._unflushed)
             self._unflushed, start = {}, fact.position
 
@@ -100,20 +102,23 @@ class Session:
             series.archive = Archive(InJournal(self.stored.journal, series.name), series)
 
     def _resume(self, stored: StoredJob) -> None:
-        engine = self.engine
-        engine.stages = stored.stages(engine.stages)
-        cached = {name: Series(stored.plan, name) for name in stored.steps if name in stored.marks}
-        if cached and all(
-            cache.resume(series, stored.cache.read(stored.marks[name])) for name, series in cached.items()
-        ):
-            for series in cached.values():
-                self._add(series)
-            for _ in self.catch_up(stored.position):
-                pass
+        self.engine.stages = stored.stages(self.engine.stages)
+        cached = [Series(stored.plan, name) for name in stored.steps if name in stored.marks]
+        if not cached or not all(cache.resume(one, stored.cache.read(stored.marks[one.name])) for one in cached):
+            self._rebuild(stored)
             return
-        stored.marks, engine.stages, self.rebuilt = {}, stages_of(engine.plan), not stored.changes
+        for series in cached:
+            self._add(series)
+        for _ in self.catch_up(stored.position):
+            pass
+
+    def _rebuild(self, stored: StoredJob) -> None:
+        """Learn all again from the facts."""
+        stored.marks = {}
+        self.engine.stages = stages_of(self.engine.plan)
+        self.rebuilt = not stored.changes
         for name in stored.steps:
             self._add(stored.past(name).open(name))
-        for _ in self.feed(dict.fromkeys(engine.series, ())):
+        for _ in self.feed(dict.fromkeys(self.engine.series, ())):
             pass
         self.flush()

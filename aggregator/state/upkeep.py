@@ -18,6 +18,7 @@ JOBS: dict[str, type[JobSettings]] = {
     kind.kind: kind for kind in (RunSettings, ReplaySettings, PipelineSettings, PooledSettings)
 }
 _CODE = "rule", "loss", "prior", "experts", "default_experts"
+"""The settings that may name the user's code. They are left out here, so that none is loaded."""
 
 
 def describe(journal: Journal) -> dict[str, Any]:
@@ -40,17 +41,20 @@ def rewind(journal: Journal, to: Any, only: str | None = None) -> dict[str, Any]
     if only is not None and only not in stored.steps:
         raise InputError(f"--series: there is no series {only!r}; {choices(only, list(stored.steps))}")
     layout, names = stored.plan.layout, list(stored.steps) if only is None else [only]
-    moment, superseded, withdrawn = layout.moment(to, "--to"), 0, 0
+    moment = layout.moment(to, "--to")
+    superseded = withdrawn = 0
     for name in names:
         series = _restored(stored, name)
         for update in filter(None, map(series.post, series.take([moment_of("rewind", moment)]))):
-            superseded, withdrawn = superseded + update.superseded.size, withdrawn + update.amended.size
+            superseded += update.superseded.size
+            withdrawn += update.amended.size
         stored.past(name).facts.extend(facts.of_series(series.facts or [], series.book))
     stored.end_input(0, series=names)
     rewinds = [*journal.epoch.get("rewinds", ()), (journal.position, moment, only)]
-    cause = f"rewound {f'{only} ' if only else ''}to {layout.clock.text(moment)}"
+    time = layout.clock.text(moment)
+    cause = f"rewound {only} to {time}" if only else f"rewound to {time}"
     epochs.begin_era(journal, journal.epoch | {"rewinds": rewinds}, cause)
-    return {"to": layout.clock.text(moment), "superseded_rounds": superseded, "reopened_rounds": withdrawn}
+    return {"to": time, "superseded_rounds": superseded, "reopened_rounds": withdrawn}
 
 
 def _stored(journal: Journal) -> StoredJob | None:
@@ -70,7 +74,8 @@ def _restored(stored: StoredJob, name: str) -> Series:
 
 def _figures(stored: StoredJob, name: str) -> dict[str, Any]:
     series = _restored(stored, name)
-    book, job, superseded = series.book, series.job, Record(stored.past(name).facts).superseded.size
+    book, job = series.book, series.job
+    superseded = Record(stored.past(name).facts).superseded.size
     moments = {"newest_outcome": job.newest_outcome, "last_origin": book.recent().head["origin"].max(initial=EARLIEST)}
     return {
         "rounds": book.issued - superseded,

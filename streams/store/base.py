@@ -44,15 +44,15 @@ class Fact(NamedTuple):
 
 
 class Store:
-    """Queries mark their parameters with `?`."""
+    """A database of streams. Subclasses give the connection and their dialect. Queries mark parameters with `?`."""
 
     name: str
     """What messages call it."""
     Error: type[Exception]
     EACH: str
-    """A table, with the column `value`, of a JSON list."""
+    """SQL for a table with the column `value`, from a parameter that is a JSON list."""
     MENTIONING: str
-    """The facts of a stream and series that mention any key of a list. Each planner needs its own hint."""
+    """SQL for a stream's own facts that mention any key in a JSON list. Each query planner needs its own hints."""
 
     def execute(self, query: str, parameters: Sequence[Any] = ()) -> Any:
         raise NotImplementedError
@@ -69,6 +69,7 @@ class Store:
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:
+        """Inside a transaction: undo this block alone if it raises. An error of the database ends the transaction."""
         self.execute("SAVEPOINT request")
         try:
             yield
@@ -86,7 +87,7 @@ class Store:
                 coalesce((SELECT max(position) + 1 FROM facts WHERE stream = id AND series = ''), 0)
             FROM streams WHERE name IN ({", ".join("?" * len(names))})
         """
-        return {row[0]: Journal(self, *row) for row in self.execute(query, names).fetchall()}
+        return {name: Journal(self, name, *rest) for name, *rest in self.execute(query, names).fetchall()}
 
     def find(self, name: str, kind: str) -> "Journal | None":
         journal = self.journals([name]).get(name)
@@ -122,7 +123,8 @@ class Store:
             ORDER BY name LIMIT ?
         """
         pattern = "%" + re.sub("[%_!]", r"!\g<0>", containing.lower()) + "%"
-        return [(*row[:2], json.loads(row[2])) for row in self.execute(query, (after, *kinds, pattern, limit))]
+        rows = self.execute(query, (after, *kinds, pattern, limit))
+        return [(name, kind, json.loads(epoch)) for name, kind, epoch in rows]
 
     def lay_out(self, version: int, upgrade: "Upgrade") -> None:
         """Inside a transaction: bring a database of this format, or an empty one (0), to today's."""
@@ -144,7 +146,10 @@ class Store:
 
 
 class Journal:
-    """One stream. A job's own facts have the series "", and each of its commits ends with one of those."""
+    """One stream's facts, in order, and its checkpoints.
+
+    The facts of the stream as a whole have the series "". Each commit ends with one, so they show the next position.
+    """
 
     def __init__(self, store: Store, name: str, id: str, kind: str, settings: str, position: int) -> None:
         self.store, self.name, self.id, self.kind, self._epoch = store, name, id, kind, settings
@@ -161,6 +166,7 @@ class Journal:
         return (self.id, self._epoch) == (earlier.id, earlier._epoch) and 0 <= self.position - earlier.position <= most
 
     def begin(self, epoch: Any) -> None:
+        """Make this the current epoch, and append it as a fact."""
         self._epoch = json.dumps(epoch)
         self.store.execute("UPDATE streams SET settings = ? WHERE id = ?", (self._epoch, self.id))
         self.append(Fact("epoch", self._epoch.encode()))
@@ -187,16 +193,19 @@ class Journal:
 
     def _pages(self, query: str, series: str, start: int, stop: int, kinds: Sequence[str]) -> Iterator[Fact]:
         while start < stop:
-            page = list(map(Fact._make, self.store.execute(query, (self.id, series, start, stop, *kinds)).fetchall()))
+            page = self._facts(query, series, start, stop, *kinds)
             yield from page
             start = page[-1].position + 1 if len(page) == PAGE else stop
+
+    def _facts(self, query: str, *parameters: Any) -> list[Fact]:
+        return list(map(Fact._make, self.store.execute(query, (self.id, *parameters)).fetchall()))
 
     def last(self, kind: str) -> Fact | None:
         query = """
             SELECT kind, payload, earliest, latest, position FROM facts
             WHERE stream = ? AND series = '' AND kind = ? ORDER BY position DESC LIMIT 1
         """
-        return next(map(Fact._make, self.store.execute(query, (self.id, kind)).fetchall()), None)
+        return next(iter(self._facts(query, kind)), None)
 
     def about(self, kind: str, series: str, time: int) -> list[Fact]:
         """The facts whose range holds this time."""
@@ -204,7 +213,7 @@ class Journal:
             SELECT kind, payload, earliest, latest, position FROM facts
             WHERE stream = ? AND series = ? AND kind = ? AND ? BETWEEN earliest AND latest ORDER BY position
         """
-        return list(map(Fact._make, self.store.execute(query, (self.id, series, kind, time)).fetchall()))
+        return self._facts(query, series, kind, time)
 
     def mentioning(self, keys: Sequence[str]) -> list[Fact]:
         """The stream's own facts that mention any of these keys, oldest first."""
@@ -227,12 +236,11 @@ class Journal:
             INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?) ON CONFLICT (stream, component, series)
             DO UPDATE SET position = excluded.position, payload = excluded.payload
         """
-        self.store.execute(
-            query, (self.id, component, series, self.position if position is None else position, payload)
-        )
+        position = self.position if position is None else position
+        self.store.execute(query, (self.id, component, series, position, payload))
 
     def copy_from(self, other: "Journal") -> None:
-        """Take all of another store's stream's facts, in place of none."""
+        """Fill this empty journal with the facts of one in another store."""
         query = "SELECT series, position, kind, earliest, latest, payload FROM facts WHERE stream = ?"
         for row in other.store.execute(query, (other.id,)):
             self.store.execute("INSERT INTO facts VALUES (?, ?, ?, ?, ?, ?, ?)", (self.id, *row))
@@ -267,7 +275,8 @@ class Format1:
         start = 0
         while page := self.store.execute(query, (journal.id, kind, start)).fetchall():
             yield from page
-            start = page[-1][0] + 1
+            last_position, _ = page[-1]
+            start = last_position + 1
 
 
 Upgrade = Callable[[Format1], None]

@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from aggregator_errors import InputError
 from streams.store.base import APPLICATION_ID, LOCK_SECONDS, VERSION, Store, Upgrade
 
-_PATIENCE = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 10, "keepalives_interval": 5}
+_TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 20_000, "keepalives_idle": 10, "keepalives_interval": 5}
 _SETTINGS = {"search_path": "aggregator", "lock_timeout": f"{LOCK_SECONDS}s", "jit": "off"}
 # Every query follows a primary key. Plans are kept, and one made while the tables were small would scan them.
 _SETTINGS |= {f"enable_{plan}": "off" for plan in ("seqscan", "bitmapscan", "mergejoin", "hashjoin", "material")}
@@ -19,7 +19,7 @@ _CONFIGURE = f"""
     SELECT {", ".join(f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())},
         CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 """
-"""For one transaction only: behind a pooler, the session is then another application's."""
+"""Applies the settings to one transaction only: behind a pooler, the session then goes to another application."""
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
@@ -40,7 +40,7 @@ class Postgres(Store):
 
     def __init__(self, url: str, upgrade: Upgrade) -> None:
         try:
-            self.options: dict[str, Any] = _PATIENCE | conninfo_to_dict(url)
+            self.options: dict[str, Any] = _TIMEOUTS | conninfo_to_dict(url)
         except psycopg.Error:  # its message would quote the password
             raise InputError("--db is not a valid URL: write postgresql://user:password@host:port/database") from None
         try:
@@ -58,7 +58,7 @@ class Postgres(Store):
 
     def _connect(self) -> None:
         self.db = psycopg.connect(autocommit=True, **self.options)
-        # A pooler makes up the process id. Prepared statements would stay behind in sessions that are not ours.
+        # A pooler reports a made-up process id. Behind one, prepared statements would stay in shared sessions.
         if self.execute("SELECT pg_backend_pid()").fetchone() != (self.db.info.backend_pid,):
             self.db.prepare_threshold = None
 

@@ -123,7 +123,7 @@ class StateFile(SQLite):
         self.execute("BEGIN EXCLUSIVE")
 
     def _work_on_copy(self) -> None:
-        """So that reading a file of an older format leaves it as it is."""
+        """Switch to a temporary copy, so that reading a file of an older format does not upgrade it."""
         self.execute("BEGIN")
         self.execute("SELECT 1 FROM sqlite_master")  # fails at once on a locked file, where the copy would wait
         copy = sqlite3.connect("", isolation_level=None)
@@ -133,6 +133,7 @@ class StateFile(SQLite):
         self.db = copy
 
     def _refusal(self, error: sqlite3.Error) -> Exception:
+        """What to tell the user of one of SQLite's errors."""
         name = getattr(error, "sqlite_errorname", "")
         if name.startswith("SQLITE_BUSY"):
             return InputError(f"{self.path} is in use by another process: wait for it to end, or use another file")
