@@ -32,30 +32,29 @@ def upcoming(journal: Journal, book: Book, oldest: int) -> list[dict[str, Any]]:
                 waiting.pop(key, None)
     keys = list(waiting)[-MAX_UPCOMING:]
     past = Past(journal, book, keys)
-    rounds, fields = past.issued(keys), ["time", "lead", "forecast", *(["tau"] if book.mixer.taus else [])]
-    names = [
-        "key",
-        "round",
-        *fields[1:3],
-        *(["quantile"] if book.mixer.taus else []),
-        *interval_names(book.mixer.levels),
-    ]
-    rows = zip(past.keys_of_rows(keys), rounds.head[fields].tolist(), rounds.bounds.tolist(), strict=True)
-    return [dict(zip(names, (key, *head, *bounds), strict=True)) for key, head, bounds in rows if head[0] >= oldest]
+    rounds = past.issued(keys)
+    head = rounds.head
+    columns = {"round": head["time"], "lead": head["lead"], "forecast": head["forecast"]}
+    if book.mixer.taus:
+        columns["quantile"] = head["tau"]
+    columns.update(zip(interval_names(book.mixer.levels), rounds.bounds.T, strict=True))
+    rows = zip(past.keys_of_rows(keys), *(column.tolist() for column in columns.values()), strict=True)
+    records = (dict(zip(["key", *columns], row, strict=True)) for row in rows)
+    return [record for record in records if record["round"] >= oldest]
 
 
 def explanation(journal: Journal, book: Book, key: str) -> dict[str, Any]:
     past, mixer = Past(journal, book, [key]), book.mixer
-    if not past.issues:
+    if not past.issues.last:
         raise Refusal(404, f"key: no forecast was issued for {key!r}")
     issues = [
         {"revision": revision, "lead": int(past.rounds.head["lead"][rows[0]])}
         | explain_levels(past.rounds.take(np.array(rows)), mixer.names[: past.experts[rows[0]]], mixer.levels)
-        for revision, rows in past.issues[key].items()
+        for revision, rows in past.issues.all[key].items()
     ]
     outcomes = [
         {"revision": revision, "y": float(past.records["y"][rows[0]]), "loss": float(past.records["loss"][rows].mean())}
-        for revision, rows in past.outcomes.get(key, {}).items()
+        for revision, rows in past.outcomes.all.get(key, {}).items()
     ]
     return {"key": key, **issues[-1], "issues": issues, "outcomes": outcomes}
 
@@ -76,8 +75,8 @@ def _columns(journal: Journal, book: Book, page: list[Any], names: list[str], ha
     time, (y, revised) = head["origin"] + 1, np.full((2, len(keys)), np.nan)
     outcomes = past.records[["known", "y"]].tolist()
     for i, (key, revision) in enumerate(zip(keys, revisions, strict=True)):
-        if key in past.outcomes and revision == max(past.issues[key]):
-            first, *later = (outcomes[rows[0]] for rows in past.outcomes[key].values())
+        if key in past.outcomes.last and revision == max(past.issues.all[key]):
+            first, *later = (outcomes[rows[0]] for rows in past.outcomes.all[key].values())
             time[i], y[i] = first
             revised[i] = later[-1][1] if later else np.nan
     # The prefix keeps `replay` from taking keys for times or forecasts.

@@ -4,20 +4,22 @@ Such rounds have no times. Their `time` counts the stream's rounds, and their mo
 number of the issue, and `known` that of the outcome.
 """
 
+import functools
+import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from aggregator.core.book import Book
 from aggregator.core.rounds import Rounds
+from aggregator.numerics import Ints
 from aggregator.state import facts
 from streams.store import Fact, Journal, unpack
+from streams.store.base import END
 
 FACT_CELLS = 8192
 """Long lists are cut into facts of about so many numbers, so that finding one round never reads much."""
-Revisions = dict[int, list[int]]
-"""The rows of each revision, oldest first. A round has a row for each quantile level."""
 
 
 def cut(
@@ -37,53 +39,78 @@ def cut(
         start = stop
 
 
+class Posts:
+    """Where the posts of some keys lie among the rows of a table. A post has a row for each quantile level."""
+
+    def __init__(self) -> None:
+        self.last: dict[str, range] = {}
+        self._each: list[dict[str, range]] = []
+        self._revisions: list[int] = []
+
+    def add(self, keys: list[str], revisions: list[int]) -> None:
+        """The rows of one fact, which holds at most one post of a key."""
+        start = len(self._revisions)
+        stops = dict(zip(keys, itertools.count(start + 1)))
+        rows = dict(zip(stops, map(range, [start, *stops.values()], stops.values()), strict=True))
+        self.last |= rows
+        self._each.append(rows)
+        self._revisions += revisions
+
+    @functools.cached_property
+    def all(self) -> dict[str, dict[int, range]]:
+        """Each key's rows by revision, oldest first."""
+        found: dict[str, dict[int, range]] = {}
+        for posts in self._each:
+            for key, rows in posts.items():
+                found.setdefault(key, {})[self._revisions[rows.start]] = rows
+        return found
+
+    def rows(self, keys: Iterable[str]) -> Ints:
+        """Those of each key's last post."""
+        return np.fromiter(itertools.chain.from_iterable(map(self.last.__getitem__, keys)), np.int64)
+
+    def sizes(self, keys: Iterable[str]) -> list[int]:
+        return [len(self.last[key]) for key in keys]
+
+
 class Past:
     """All that has happened to some keys, before a position."""
 
-    def __init__(self, journal: Journal, book: Book, keys: Sequence[str], before: int | None = None) -> None:
-        self.issues: dict[str, Revisions] = {}
-        self.outcomes: dict[str, Revisions] = {}
+    def __init__(self, journal: Journal, book: Book, keys: Sequence[str], before: int = END) -> None:
+        self.issues, self.outcomes = Posts(), Posts()
         self.experts: list[int] = []
         """For each row of `rounds`, how many experts the stream had then."""
-        wanted, tables, records, count = set(keys), [], [], 0
+        wanted, tables, records = set(keys), [], []
         for fact in journal.mentioning(keys):
-            if before is not None and fact.position >= before:
+            if fact.position >= before:
                 break
             plain, arrays = unpack(fact.payload)
-            rows = [row for row, key in enumerate(plain["keys"]) if key in wanted]
+            chosen = list(map(wanted.__contains__, plain["keys"]))
+            own_keys, revisions = (list(itertools.compress(plain[name], chosen)) for name in ("keys", "revisions"))
             if fact.kind == facts.ISSUES:
                 rounds = facts.as_issues(plain, arrays, book)
-                tables.append(rounds if len(rows) == rounds.size else rounds.take(np.array(rows)))
-                found, first = self.issues, len(self.experts)
-                self.experts += [len(plain["experts"])] * len(rows)
+                tables.append(rounds if all(chosen) else rounds.where(np.array(chosen)))
+                self.issues.add(own_keys, revisions)
+                self.experts += [len(plain["experts"])] * len(own_keys)
             else:
-                records.append(arrays["outcomes"][rows])
-                found, first, count = self.outcomes, count, count + len(rows)
-            own_keys, revisions = plain["keys"], plain["revisions"]
-            for place, row in enumerate(rows, first):
-                found.setdefault(own_keys[row], {}).setdefault(revisions[row], []).append(place)
+                records.append(arrays["outcomes"][chosen])
+                self.outcomes.add(own_keys, revisions)
         self.rounds = Rounds.concat(tables) if tables else book.nothing()
         self.records = np.concatenate(records) if records else _NO_OUTCOMES
 
-    def last_issue(self, key: str) -> list[int]:
-        return next(reversed(self.issues[key].values()))
-
-    def last_outcome(self, key: str) -> list[int]:
-        return next(reversed(self.outcomes[key].values()))
-
-    def issued(self, keys: Sequence[str]) -> Rounds:
+    def issued(self, keys: Iterable[str]) -> Rounds:
         """Each key's last issue."""
-        return self.rounds.take(np.array([row for key in keys for row in self.last_issue(key)], np.int64))
+        return self.rounds.take(self.issues.rows(keys))
 
-    def keys_of_rows(self, keys: Sequence[str]) -> list[str]:
-        """The key of each row that `issued` and `settled` give."""
-        return [key for key in keys for _ in self.last_issue(key)]
-
-    def settled(self, keys: Sequence[str]) -> Rounds:
+    def settled(self, keys: Collection[str]) -> Rounds:
         """Each key's last issue, with its last outcome."""
         rounds = self.issued(keys)
-        facts.give_outcomes(rounds.head, self.records[[row for key in keys for row in self.last_outcome(key)]])
+        facts.give_outcomes(rounds.head, self.records[self.outcomes.rows(keys)])
         return rounds
+
+    def keys_of_rows(self, keys: Iterable[str]) -> list[str]:
+        """The key of each row that `issued` and `settled` give."""
+        return [key for key in keys for _ in self.issues.last[key]]
 
 
 _NO_OUTCOMES = np.empty(0, facts.OUTCOME)
