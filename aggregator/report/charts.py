@@ -2,7 +2,7 @@
 
 import calendar
 import html
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from aggregator.report.plots import (
     OURS,
     PALETTE,
     WARNING,
-    YARDSTICKS,
     Figure,
-    Series,
+    Layer,
     broken,
     figure,
     label,
@@ -30,25 +29,27 @@ from aggregator.report.plots import (
     ratio,
     rows_of,
     titled,
+    yardstick_colour,
 )
 from aggregator.report.standing import Summary, experts_of
 from aggregator.report.tables import contenders
 from aggregator.report.tally import Tally
-from aggregator.report.trace import Trace
+from aggregator.report.trace import NAIVE, ROWS, THEIR_LOSS, Trace
 from aggregator.report.words import Measure
 from streams.time.clock import Span
 
 MAX_ROWS = 25
 """Charts with a row for each expert show at most so many."""
-
-
 MAX_WEIGHT_ROWS = 60
+OVER_TIME = "forecast", "quantile-regret", "errors", "weights", "absence", "history"
+"""The figures that have a time axis."""
 PROFILES: dict[str, tuple[str, Any]] = {
     "hour": ("local hour", None),
     "weekday": ("weekday", list(calendar.day_abbr)),
     "lead": ("lead", None),
     "month": ("month", list(calendar.month_abbr)[1:]),
 }
+"""For each of a trace's profiles, what its keys are called, and their labels if they are no plain numbers."""
 
 
 def figures(trace: Trace, summary: Summary) -> list[Figure]:
@@ -60,10 +61,18 @@ def figures(trace: Trace, summary: Summary) -> list[Figure]:
         found += [charts.regret(), charts.quantile_regret(), charts.errors(), *map(charts.profile, PROFILES)]
         found += [charts.calibration(), charts.weights(), charts.absence(), charts.history()]
         found += [charts.comparison(), charts.bound()]
-    for chart in found:
-        if chart and chart["id"] in ("forecast", "quantile-regret", "errors", "weights", "absence", "history"):
+    drawn = [chart for chart in found if chart]
+    for chart in drawn:
+        if chart["id"] in OVER_TIME:
             forecasts.annotate(chart, trace, summary)
-    return [chart for chart in found if chart]
+    return drawn
+
+
+class _Line(NamedTuple):
+    name: str
+    values: Floats
+    colour: str
+    width: float
 
 
 class _Charts:
@@ -76,10 +85,10 @@ class _Charts:
         span = Span(trace.width) if trace.clock.dated else f"{trace.width:,} steps"
         self.averaged = f" Each point is a mean over {span}." if trace.width > 1 else ""
 
-    def _path(self, name: str, values: Any, colour: str, width: float = 1.8) -> Series:
+    def _path(self, name: str, values: Any, colour: str, width: float = 1.8) -> Layer:
         return path(name, self.trace.bucket_times, np.asarray(values, float), self.trace.clock, colour, width)
 
-    def _cells(self, shares: Floats) -> Series:
+    def _cells(self, shares: Floats) -> Layer:
         """A heat map with a row for each column of shares."""
         times, shares = broken(self.trace.bucket_times, shares.round(4))
         return {
@@ -94,18 +103,18 @@ class _Charts:
     def _mean(self, name: str) -> Floats:
         return ratio(self.sums[name], self.sums["sound"])
 
-    def _errors(self, sums: Tally) -> list[tuple[str, Floats, str, float]]:
-        """The name, errors, colour and width of a line for each yardstick, and then of ours."""
-        duels, names = (
-            sums["duels"][:, ::-1],
-            labels([name.removeprefix("the ") for name in self.trace.yardsticks[::-1]]),
-        )
-        lines = [
-            (name, self.measure.of_loss(ratio(duels[:, k, 3], duels[:, k, 0])), YARDSTICKS[k % len(YARDSTICKS)], 1.2)
-            for k, name in enumerate(names)
-            if duels[:, k, 0].any()
-        ]
-        return [*lines, ("this forecast", self.measure.of_loss(ratio(sums["loss"], sums["sound"])), OURS, 2)]
+    def _errors(self, sums: Tally) -> list[_Line]:
+        """The errors of the plain mean, the naive forecast and the baselines, and then ours."""
+        yardsticks = self.trace.yardsticks
+        names = labels([name.removeprefix("the ") for name in yardsticks])
+        lines = []
+        for k in reversed(range(len(yardsticks))):
+            duel = sums["duels"][:, k]
+            if duel[:, ROWS].any():
+                errors = self.measure.of_loss(ratio(duel[:, THEIR_LOSS], duel[:, ROWS]))
+                lines.append(_Line(names[k], errors, yardstick_colour(k, yardsticks), 1.2))
+        ours = self.measure.of_loss(ratio(sums["loss"], sums["sound"]))
+        return [*lines, _Line("this forecast", ours, OURS, 2)]
 
     def comparison(self) -> Figure | None:
         rows = [row for row in contenders(self.summary) if not row.get("note")]
@@ -141,19 +150,20 @@ class _Charts:
 
     def errors(self) -> Figure:
         lines = self._errors(self.sums)
-        data, ours = [self._path(*one) for one in lines], lines[-1][1]
-        for part in data[1:2] if self.sums["duels"][:, -2, 0].any() else ():
-            part["visible"] = "legendonly"  # the naive forecast's errors would drown the rest
+        data = [self._path(*one) for one in lines]
+        if self.sums["duels"][:, NAIVE, ROWS].any():
+            _mean, naive, *_ = data
+            naive["visible"] = "legendonly"  # its errors would dwarf the rest
         caption, axis = "Lower is better." + self.averaged, self.error_axis
+        ours = lines[-1].values
         if np.nanmin(ours) > np.nanmedian(ours) / 30 and np.nanmax(ours) > 8 * np.nanmedian(ours):
-            caption, axis = (
-                caption + " The scale is logarithmic.",
-                axis | {"type": "log", "minorloglabels": "complete"},
-            )
+            caption += " The scale is logarithmic."
+            axis = axis | {"type": "log", "minorloglabels": "complete"}
         return figure("errors", "Error over time", caption, data, y=axis)
 
     def weights(self) -> Figure:
-        weights, shares = self.sums["weight"] / self.sums["rounds"][:, None], np.abs(self.sums["weight"]).sum(axis=0)
+        weights = self.sums["weight"] / self.sums["rounds"][:, None]
+        shares = np.abs(self.sums["weight"]).sum(axis=0)
         order = np.argsort(-shares, kind="stable")
         leading, rest = np.sort(order[: len(PALETTE)]), order[len(PALETTE) :]
         caption = "Each expert's share of the forecast, before any offset that the rule adds." + self.averaged
@@ -165,11 +175,9 @@ class _Charts:
             series.append((name, weights[:, rest].sum(axis=1), "#d5d9df"))
         data = [self._path(name, values.round(4), colour) for name, values, colour in series]
         if weights.min() >= 0 and len(self.x) > 1:
-            stacked = {"stackgroup": "weights", "mode": "lines"}
-            data = [
-                part | stacked | {"fillcolor": part["line"]["color"], "line": part["line"] | {"width": 0}}
-                for part in data
-            ]
+            for layer in data:
+                layer |= {"stackgroup": "weights", "mode": "lines", "fillcolor": layer["line"]["color"]}
+                layer["line"]["width"] = 0
         return figure("weights", "Weights over time", caption, data, y={"tickformat": ".0%"}, height=360)
 
     def _many_weights(self, weights: Floats, shown: Any, caption: str) -> Figure:
@@ -180,7 +188,8 @@ class _Charts:
             "colorbar": {"tickformat": ".0%", "thickness": 8, "len": 0.4},
         }
         cells["hovertemplate"] = "%{y}, %{x}: %{z:.1%}<extra></extra>"
-        caption += f" The {shown.size} with most weight are shown." * (shown.size < len(self.names))
+        if shown.size < len(self.names):
+            caption += f" The {shown.size} with most weight are shown."
         y = rows_of([self.names[k] for k in shown]) | {"showgrid": False, "tickfont": {"size": 10}}
         layout: dict[str, Any] = {"height": 60 + 14 * shown.size, "hovermode": "closest"}
         return figure("weights", "Weights over time", caption, [cells], x={"showgrid": False}, y=y, **layout)
@@ -189,7 +198,7 @@ class _Charts:
         regrets = {name: duel.ours - duel.theirs for name, duel in experts_of(self.summary, self.trace).items()}
         names = sorted(regrets, key=regrets.__getitem__, reverse=True)[:MAX_ROWS]
         values = [regrets[name] for name in names]
-        bars: Series = {
+        bars: Layer = {
             "type": "bar",
             "orientation": "h",
             "x": numbers(values),
@@ -206,11 +215,16 @@ class _Charts:
         }
         beaten = sum(value < 0 for value in regrets.values())
         caption = f"This forecast beat {beaten:,} of {len(regrets):,}, each judged on the rounds that it took part in."
-        caption += " Red bars are those that did better." * (max(values) > 0)
-        caption += f" The {len(names)} hardest to beat are shown." * (len(regrets) > len(names))
-        axis, reach = self.regret_axis, 2 * max(values[0], -values[3 * len(values) // 4])
-        if values[-1] < -2 * reach < 0:  # one hopeless expert would flatten the rest
-            axis, caption = axis | {"range": [-reach, max(values[0], 0) + 0.1 * reach]}, caption + " Long bars are cut."
+        greatest, lower_quartile, least = values[0], values[3 * len(values) // 4], values[-1]
+        if greatest > 0:
+            caption += " Red bars are those that did better."
+        if len(regrets) > len(names):
+            caption += f" The {len(names)} hardest to beat are shown."
+        axis = self.regret_axis
+        reach = 2 * max(greatest, -lower_quartile)
+        if least < -2 * reach < 0:  # one hopeless expert would flatten the rest
+            axis = axis | {"range": [-reach, max(greatest, 0) + 0.1 * reach]}
+            caption += " Long bars are cut."
         layout: dict[str, Any] = {"height": 80 + 22 * len(names), "hovermode": "closest"}
         return figure("regret", "Regret against each expert", caption, [bars], x=axis, y=rows_of(names), **layout)
 
@@ -219,9 +233,8 @@ class _Charts:
         ranked = [Regret.of(self.names, row, present) for row, present in zip(regrets, seen, strict=True)]
         data = [self._path("best expert", [max(found.experts.values(), default=0) for found in ranked], INK)]
         for epsilon, colour in zip(EPSILONS, PALETTE, strict=False):
-            data.append(
-                self._path(f"best {epsilon:.0%}", [found.quantiles.get(epsilon, 0) for found in ranked], colour)
-            )
+            values = [found.quantiles.get(epsilon, 0) for found in ranked]
+            data.append(self._path(f"best {epsilon:.0%}", values, colour))
         caption = (
             "Regret so far against the best expert so far, and against the last of the best 10%, 25% and 50%. "
             "Below zero, this forecast is ahead."
@@ -242,7 +255,8 @@ class _Charts:
         return figure("bound", "Regret and its bound", caption, data, y=self.regret_axis)
 
     def profile(self, key: str) -> Figure | None:
-        sums, (name, ticks) = self.trace.profiles.get(key), PROFILES[key]
+        sums = self.trace.profiles.get(key)
+        name, ticks = PROFILES[key]
         if not sums or sums.keys.size < 2:
             return None
         x = [ticks[place] if ticks else place for place in sums.keys.tolist()]
@@ -283,7 +297,7 @@ class _Charts:
         cells |= {"colorscale": [[0, "#f1f4f8"], [0.001, "#cfd5dd"], [1, "#4a5565"]], "showscale": False}
         cells |= {"hovertemplate": "%{x}: absent from %{z:.0%} of rounds<extra></extra>"}
         buckets, rows = np.nonzero(wild[:, shown])
-        marks: Series = {"type": "scatter", "mode": "markers", "x": [self.x[i] for i in buckets], "y": rows.tolist()}
+        marks: Layer = {"type": "scatter", "mode": "markers", "x": [self.x[i] for i in buckets], "y": rows.tolist()}
         marks |= {"marker": {"symbol": "x", "color": WARNING}, "hovertemplate": "%{x}: wild<extra></extra>"}
         caption = "Dark marks where an expert gave no forecast, and a red cross where a wild one was set aside."
         if troubled.size > shown.size:

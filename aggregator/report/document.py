@@ -41,10 +41,12 @@ def document(title: str, view: View, series: Iterable[tuple[str, View]] = ()) ->
         if len(table["rows"]) > MAX_SERIES_ROWS:
             table["caption"] += f" These are the first {MAX_SERIES_ROWS:,} of {len(table['rows']):,}."
             del table["rows"][MAX_SERIES_ROWS:]
-    views, title = [_json([None, view])], escape(title)
+    title = escape(title)
+    views = [_json([None, view])]  # pairs of a series' name and its view, where the whole has no name
     room = MAX_BYTES - len(_packed_plotly()) - len(views[0])
     for text in map(_json, series):
-        if (room := room - len(text)) < 0:
+        room -= len(text)
+        if room < 0:
             break
         views.append(text)
     script = "".join((ASSETS / name).read_text("utf-8") for name in ("view.js", "report.js"))
@@ -79,4 +81,5 @@ def notebook_frame(html: str) -> str:
 
 
 def _json(data: object) -> str:
+    """Safe inside a script element, which no name can then close."""
     return json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")

@@ -9,7 +9,8 @@ import numpy as np
 from aggregator.core.intervals import interval_names
 from aggregator.core.rounds import Records, Rounds
 from aggregator.output.numbers import counted, forecast_decimals, number
-from aggregator.report.latest import Fan, first_and_last_issues
+from aggregator.report.fan import Fan
+from aggregator.report.latest import first_and_last_issues
 from aggregator.report.plots import (
     AHEAD,
     GREY,
@@ -17,9 +18,8 @@ from aggregator.report.plots import (
     OURS,
     PALETTE,
     WARNING,
-    YARDSTICKS,
     Figure,
-    Series,
+    Layer,
     figure,
     gaps,
     label,
@@ -30,6 +30,7 @@ from aggregator.report.plots import (
     path,
     rows_of,
     titled,
+    yardstick_colour,
 )
 from aggregator.report.standing import Summary, set_aside
 from aggregator.report.trace import Trace
@@ -40,10 +41,10 @@ LEADING = 3
 
 
 def latest(trace: Trace, summary: Summary) -> Figure | None:
-    recent, clock, mixer = trace.recent, trace.clock, trace.mixer
+    recent, clock = trace.recent, trace.clock
     earliest, last = first_and_last_issues(recent.head)
     future = [row for row in summary.get("next", ()) if "time" in row]
-    data: list[Series] = []
+    data: list[Layer] = []
     caption = ""
     if recent.size:
         data += _scored(recent.where(last), trace, summary)
@@ -53,14 +54,7 @@ def latest(trace: Trace, summary: Summary) -> Figure | None:
             data.append(path("earliest forecast", first["time"], first["forecast"], clock, GREY, 1.2))
             caption += " Each was forecast more than once: the blue line and its bands are the last issue's."
     if future:
-        times = np.array([trace.moment(row["time"]) for row in future])
-        order, names = (
-            times.argsort(kind="stable"),
-            ("quantile", "forecast", *interval_names(mixer.levels, mixer.quantiles)),
-        )
-        values = np.array([[row.get(name) for name in names] for row in future], dtype=float)[order]
-        fan = Fan.of(times[order], values[:, 0], values[:, 1], values[:, 2:], mixer)._replace(name="next forecast")
-        data += _draw(fan, clock, summary, AHEAD, bands_in_legend=not recent.size)
+        data += _draw(_coming(future, trace), clock, summary, AHEAD, bands_in_legend=not recent.size)
         caption += " Orange is still to come."
     if not data:
         return None
@@ -69,14 +63,24 @@ def latest(trace: Trace, summary: Summary) -> Figure | None:
     )
 
 
+def _coming(rows: list[dict[str, Any]], trace: Trace) -> Fan:
+    """From a summary's next forecasts."""
+    rows = sorted(rows, key=lambda row: trace.moment(row["time"]))
+    times = np.array([trace.moment(row["time"]) for row in rows])
+    taus, forecasts = (np.array([row.get(name) for row in rows], float) for name in ("quantile", "forecast"))
+    names = interval_names(trace.mixer.levels, trace.mixer.quantiles)
+    bounds = np.array([[row.get(name) for name in names] for row in rows], float)
+    return Fan.of(times, taus, forecasts, bounds, trace.mixer)._replace(name="next forecast")
+
+
 def case(rounds: Rounds, title: str, trace: Trace, summary: Summary) -> Figure:
     """One day or issue, with the experts that had most weight in it."""
     data, fan = _scored(rounds, trace, summary), Fan.of_rounds(rounds, trace.mixer)
     leading = np.argsort(-np.abs(rounds.weights).sum(axis=0), kind="stable")[:LEADING]
     for k, name, colour in zip(leading, labels([trace.mixer.names[k] for k in leading]), PALETTE[1:], strict=False):
         given = np.where(rounds.trust[fan.rows, k] > 0, rounds.given[fan.rows, k], np.nan)
-        data.append(path(name, fan.times, given, trace.clock, colour, 1.2))
-        data[-1] |= {"uid": f"expert{k}", "line": data[-1]["line"] | {"dash": "dot"}}
+        expert = path(name, fan.times, given, trace.clock, colour, 1.2)
+        data.append(expert | {"uid": f"expert{k}", "line": expert["line"] | {"dash": "dot"}})
     target = titled(summary.get("target", ""))
     if fan.times.size == 1:
         return _dots(title, [part for part in data if "fill" not in part], fan, target)
@@ -84,16 +88,16 @@ def case(rounds: Rounds, title: str, trace: Trace, summary: Summary) -> Figure:
     return figure("case", title, caption, data, y=target, height=360, uirevision=title)
 
 
-def _dots(title: str, lines: list[Series], fan: Fan, axis: dict[str, Any]) -> Figure:
+def _dots(title: str, lines: list[Layer], fan: Fan, axis: dict[str, Any]) -> Figure:
     """A single time: a row for each line, the first of which is our forecast with its bands."""
     marker = {"size": 10, "color": [part["line"]["color"] for part in lines]}
-    dots: Series = {
+    dots: Layer = {
         "x": [part["y"][0] for part in lines],
         "y": list(range(len(lines))),
         "mode": "markers",
         "marker": marker,
     }
-    bar: Series = {"y": [0, 0], "mode": "lines", "line": {"width": 14, "color": OURS}, "opacity": 0.2}
+    bar: Layer = {"y": [0, 0], "mode": "lines", "line": {"width": 14, "color": OURS}, "opacity": 0.2}
     bands = [{"x": numbers([band.low[0], band.high[0]])} | bar for band in fan.bands]
     data = [{"type": "scatter", "hoverinfo": "x"} | part for part in (*bands, dots)]
     rows = rows_of([""] * len(lines)) | {"ticktext": [part["name"] for part in lines]}
@@ -118,55 +122,59 @@ def annotate(chart: Figure, trace: Trace, summary: Summary) -> None:
     for name, texts, symbol, colour in marks:
         if shown := {time: text for time, text in texts.items() if time >= start}:
             x = moments(list(shown), trace.clock)
-            style: Series = {
+            style: Layer = {
                 "mode": "markers",
                 "marker": {"symbol": symbol, "size": 9, "color": colour},
                 "cliponaxis": False,
             }
-            hover: Series = {"hovertext": list(map(html.escape, shown.values())), "hoverinfo": "x+text", "yaxis": "y2"}
+            hover: Layer = {"hovertext": list(map(html.escape, shown.values())), "hoverinfo": "x+text", "yaxis": "y2"}
             chart["data"].append(line(name, x, np.zeros(len(x)), colour) | style | hover)
             chart["layout"]["yaxis2"] = {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True}
-    if keys := sorted((time, key) for time, key in trace.keys.items() if time >= start):
-        wanted = np.linspace(keys[0][0], keys[-1][0], KEY_TICKS)
-        ticks = dict(keys[min(place, len(keys) - 1)] for place in np.searchsorted([time for time, _ in keys], wanted))
-        chart["layout"]["xaxis"] |= {"tickvals": list(ticks), "ticktext": list(map(label, ticks.values()))}
+    _name_ticks(chart, {time: key for time, key in trace.keys.items() if time >= start})
 
 
-def _scored(rounds: Rounds, trace: Trace, summary: Summary) -> list[Series]:
+def _name_ticks(chart: Figure, keys: dict[int, str]) -> None:
+    """Label the time axis with a few of the rounds' keys, evenly spread."""
+    if not keys:
+        return
+    times = np.array(sorted(keys))
+    places = times.searchsorted(np.linspace(times[0], times[-1], KEY_TICKS)).clip(max=times.size - 1)
+    ticks = np.unique(times[places]).tolist()
+    chart["layout"]["xaxis"] |= {"tickvals": ticks, "ticktext": [label(keys[time]) for time in ticks]}
+
+
+def _scored(rounds: Rounds, trace: Trace, summary: Summary) -> list[Layer]:
     fan, clock = Fan.of_rounds(rounds, trace.mixer), trace.clock
     data = _draw(fan, clock, summary, OURS)
     for k, name in enumerate(labels([f"baseline {name}" for name in trace.baselines])):
-        colour = YARDSTICKS[(len(trace.baselines) + 1 - k) % len(YARDSTICKS)]
+        colour = yardstick_colour(k, trace.yardsticks)
         data.append(path(name, fan.times, rounds.rivals[fan.rows, k], clock, colour, 1.2))
-    data.append(_outcomes(rounds.head[fan.rows], clock))
-    if trace.keys and len(data[-1]["x"]) == fan.times.size:
-        data[-1]["hovertext"] = [html.escape(trace.when(time)) for time in fan.times.tolist()]
-    return data
+    outcomes = _outcomes(rounds.head[fan.rows], clock)
+    if trace.keys and len(outcomes["x"]) == fan.times.size:
+        outcomes["hovertext"] = [html.escape(trace.when(time)) for time in fan.times.tolist()]
+    return [*data, outcomes]
 
 
-def _draw(fan: Fan, clock: Clock, summary: Summary, colour: str, *, bands_in_legend: bool = True) -> list[Series]:
-    data: list[Series] = []
+def _draw(fan: Fan, clock: Clock, summary: Summary, colour: str, *, bands_in_legend: bool = True) -> list[Layer]:
+    data: list[Layer] = []
     for rank, (percent, low, high) in reversed(list(enumerate(fan.bands))):
         shown, name = np.flatnonzero(np.isfinite(low + high)), f"{percent:g}% interval"
         x: list[Any] = []
         y: list[float | None] = []
-        for rows in np.split(shown, gaps(fan.times[shown])):
+        for rows in np.split(shown, gaps(fan.times[shown])):  # each stretch is a polygon: along low, and back on high
             x += [*moments(fan.times[np.append(rows, rows[::-1])], clock), None]
             y += [*numbers(np.append(low[rows], high[rows[::-1]])), None]
         # A band about a single time has no area, so it is drawn as a bar.
         edge = {"width": 10 if shown.size == 1 else 0, "color": colour}
         style = {"fill": "toself", "fillcolor": colour, "opacity": 0.25 / (1 + 0.6 * rank), "line": edge}
         legend = {"name": name, "legendgroup": name, "showlegend": bands_in_legend, "legendrank": 2000 + rank}
-        data.append(
-            {"type": "scatter", "mode": "lines", "uid": f"band{colour[1:]}{rank}", "x": x, "y": y, "hoverinfo": "skip"}
-            | style
-            | legend
-        )
+        band = {"type": "scatter", "mode": "lines", "uid": f"band{colour[1:]}{rank}", "hoverinfo": "skip"}
+        data.append({**band, "x": x, "y": y, **style, **legend})
     centre = path(fan.name, fan.times, fan.centre, clock, colour)
     return [*data, centre | _hover(fan, centre["y"], summary)]
 
 
-def _hover(fan: Fan, drawn: Sequence[float | None], summary: Summary) -> Series:
+def _hover(fan: Fan, drawn: Sequence[float | None], summary: Summary) -> Layer:
     """Each forecast with its intervals."""
     rows = np.flatnonzero(np.isfinite(fan.centre))
     decimals = forecast_decimals(float(np.abs(fan.centre[rows]).max(initial=0)), summary["mae"])
@@ -183,7 +191,7 @@ def _hover(fan: Fan, drawn: Sequence[float | None], summary: Summary) -> Series:
     return {"hovertext": ["" if y is None else next(texts) for y in drawn], "hovertemplate": "%{hovertext}"}
 
 
-def _outcomes(head: Records, clock: Clock) -> Series:
+def _outcomes(head: Records, clock: Clock) -> Layer:
     y = np.where(head["suspect"] == 0, head["y"], np.nan)
     outcomes = path("outcome", head["time"], y, clock, INK, 1.2) | {"legendrank": 1, "yhoverformat": ",.9~g"}
     if np.isin(head["y"], (0, 1)).all():

@@ -2,8 +2,7 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from aggregator.core.book import Update
 from aggregator.engine.series import Series
@@ -17,7 +16,7 @@ from aggregator.report.vitals import Vitals
 from aggregator.report.words import joined
 
 MOST_DETAILS = 8
-"""Of many series, so many get a page for each reason: scaled error, recent error, size, age and experts at fault."""
+"""Of many series, so many get a page of their own for each of the `_reasons`."""
 
 
 class Detail(NamedTuple):
@@ -62,21 +61,21 @@ class Reporter(Sink):
             return document(title, view.of_one(only.trace, summary, self._vitals[name]))
         now = max((one.get("newest_outcome_seconds", 0.0) for one in self._vitals.values()), default=0.0)
         whole = view.of_many(summary, self._vitals, now, self._total())
-        whole["headline"][2:2] = self._wins()
+        verdict, rest = whole["headline"][:2], whole["headline"][2:]
+        whole["headline"] = [*verdict, *self._wins(), *rest]
         whole["tables"][0]["caption"] += " Age is before the newest outcome of all. The worst and the largest open."
-
-        def detail(name: str) -> view.View:
-            trace, own = self._details[name]
-            future = [row for row in summary["next"] if row["series"] == name]
-            future = [{key: value for key, value in row.items() if key != "series"} for row in future]
-            return view.of_one(
-                trace, {**own, "next": future, "epochs": summary.get("epochs", {})}, self._vitals[name], now
-            )
-
         if largest := max(self._details, key=lambda name: self._vitals[name].get("size", 0), default=None):
-            charts = [chart for chart in detail(largest)["figures"] if chart["id"] == "forecast"]
+            charts = [chart for chart in self._view(largest, summary, now)["figures"] if chart["id"] == "forecast"]
             whole["figures"] = [chart | {"title": f"The largest series: {largest}"} for chart in charts]
-        return document(title, whole, ((name, detail(name)) for name in self._details))
+        return document(title, whole, ((name, self._view(name, summary, now)) for name in self._details))
+
+    def _view(self, name: str, total: Summary, now: float) -> view.View:
+        """The page of one series among many."""
+        trace, own = self._details[name]
+        rows = [row for row in total["next"] if row["series"] == name]
+        coming = [{key: value for key, value in row.items() if key != "series"} for row in rows]
+        summary = {**own, "next": coming, "epochs": total.get("epochs", {})}
+        return view.of_one(trace, summary, self._vitals[name], now)
 
     def _total(self) -> Standing:
         totals: dict[str, Duel] = {}
@@ -87,30 +86,36 @@ class Reporter(Sink):
     def _wins(self) -> list[str]:
         """Totals follow the largest series, so the series are counted too."""
         duels = [duel for standing in self._standings.values() for duel in standing.duels]
-        met, won = Counter(duel.name for duel in duels), Counter(duel.name for duel in duels if duel.ours < duel.theirs)
+        met = Counter(duel.name for duel in duels)
+        won = Counter(duel.name for duel in duels if duel.ours < duel.theirs)
         counts = [f"{name} in {won[name]:,} of {count:,}" for name, count in met.items()]
         return [f"Series by series, it beat {joined(counts)}."] if counts else []
 
     def _trace(self, series: Series) -> Trace:
         book, trace = series.book, self._traces.get(series.name)
         if trace is None or (trace.clock != series.job.clock and not trace.has_scores):  # the step is known by now
-            trace = self._traces[series.name] = Trace(
-                book.mixer, series.job.clock, book.scorecard.rivals[len(book.others) :]
-            )
+            baselines = book.scorecard.rivals[len(book.others) :]
+            trace = self._traces[series.name] = Trace(book.mixer, series.job.clock, baselines)
         trace.mixer = book.mixer  # a book that has learned again has a new one
         return trace
 
     def _keep(self, details: dict[str, Detail]) -> None:
+        """Of the details so far and these, keep those that lead for some reason: each reason's first, and so on."""
         candidates = self._details | details
+        figures = {name: _reasons(self._vitals[name]) for name in candidates}
         rankings = [
-            self._greatest(candidates, key) for key in ("scaled_error", "recent_over_usual", "size", "age", "faults")
+            heapq.nlargest(MOST_DETAILS, zip(by_series, figures, strict=True))
+            for by_series in zip(*figures.values(), strict=True)
         ]
-        self._details = {name: candidates[name] for names in zip(*rankings, strict=True) for name in names}
+        self._details = {name: candidates[name] for equal_rank in zip(*rankings, strict=True) for _, name in equal_rank}
 
-    def _greatest(self, names: Iterable[str], key: str) -> list[str]:
-        def figure(name: str) -> tuple[float, str]:
-            one: Any = self._vitals[name]
-            more = {"age": -one.get("newest_outcome_seconds", 0), "faults": len(one["absent"] + one["wild"])}
-            return more.get(key, one.get(key, 0)), name
 
-        return heapq.nlargest(MOST_DETAILS, names, figure)
+def _reasons(vitals: Vitals) -> list[float]:
+    """Figures that make a series worth a page, the greater the more."""
+    return [
+        vitals.get("scaled_error", 0),
+        vitals.get("recent_over_usual", 0),
+        vitals.get("size", 0),
+        -vitals.get("newest_outcome_seconds", 0),
+        len(vitals["absent"] + vitals["wild"]),
+    ]

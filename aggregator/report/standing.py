@@ -9,7 +9,7 @@ import numpy as np
 from aggregator.core.rounds import EARLIEST
 from aggregator.evaluate.significance import diebold_mariano
 from aggregator.output.numbers import number
-from aggregator.report.trace import MONDAY, PLAIN_MEAN, Trace
+from aggregator.report.trace import MEAN, OUR_LOSS, PLAIN_MEAN, ROWS, THEIR_LOSS, Trace
 
 Summary = Mapping[str, Any]
 WARM_UP = 0.1
@@ -17,7 +17,7 @@ WARM_UP = 0.1
 
 
 class Duel(NamedTuple):
-    """Total losses on the rounds in which both forecast."""
+    """Our total loss and a rival's, on the rounds in which both forecast."""
 
     name: str
     rows: float
@@ -28,19 +28,23 @@ class Duel(NamedTuple):
     p_value: float = math.nan
 
     @property
-    def means(self) -> tuple[float, float]:
-        return self.ours / self.rows, self.theirs / self.rows
+    def our_mean(self) -> float:
+        return self.ours / self.rows
+
+    @property
+    def their_mean(self) -> float:
+        return self.theirs / self.rows
 
     def plus(self, other: "Duel") -> "Duel":
-        rows, rounds, ours, theirs = np.add(self[1:5], other[1:5]).tolist()
-        return Duel(self.name, rows, rounds, ours, theirs)
+        rows, rounds = self.rows + other.rows, self.rounds + other.rounds
+        return Duel(self.name, rows, rounds, self.ours + other.ours, self.theirs + other.theirs)
 
 
 class Standing(NamedTuple):
     duels: list[Duel]
     """Against the baselines, the seasonal naive forecast and the plain mean."""
     since: str
-    """Which rounds count."""
+    """Words that say which rounds count."""
 
     @staticmethod
     def of(summary: Summary, trace: Trace | None = None) -> "Standing":
@@ -52,8 +56,9 @@ class Standing(NamedTuple):
             for name, rival in summary.get("rivals", {}).items()
             if name not in rules
         ]
-        plain = [_duel(PLAIN_MEAN, scored, summary["mean_loss"], summary["plain_mean_loss"], summary)] if scored else []
-        return Standing(duels + plain, "with no warm-up left out")
+        if scored:
+            duels.append(_duel(PLAIN_MEAN, scored, summary["mean_loss"], summary["plain_mean_loss"], summary))
+        return Standing(duels, "with no warm-up left out")
 
 
 def experts_of(summary: Summary, trace: Trace | None = None) -> dict[str, Duel]:
@@ -89,24 +94,26 @@ def rows_in_a_round(summary: Summary) -> float:
 
 
 def _duel(name: str, rows: int, ours: float, theirs: float, summary: Summary) -> Duel:
+    """From mean losses."""
     return Duel(name, rows, rows / rows_in_a_round(summary), rows * ours, rows * theirs)
 
 
 def _traced(trace: Trace) -> Standing:
-    buckets, is_chosen = trace.buckets, trace.mixer.score_from != EARLIEST
+    """From a trace's buckets, which allow a warm-up to be left out and the differences to be tested."""
+    buckets, has_score_from = trace.buckets, trace.mixer.score_from != EARLIEST
     sound = np.flatnonzero(buckets["sound"])
-    first = sound[0 if is_chosen else int(WARM_UP * sound.size)]
+    first = int(sound[0 if has_score_from else int(WARM_UP * sound.size)])
     # A yardstick that is mostly missing would leave too few rounds that all share. Each is then met on its own.
-    is_shared = 2 * buckets["shared"][first:, -1, 0].sum() >= buckets["sound"][first:].sum()
-    sums = buckets["shared" if is_shared else "duels"][first:]
-    duels = [
-        Duel(name, *own.sum(axis=0).tolist(), diebold_mariano((own[:, 2] - own[:, 3])[own[:, 0] > 0]))  # type: ignore[call-arg]
-        for name, own in zip(trace.yardsticks, sums.transpose(1, 0, 2), strict=True)
-        if own[:, 0].any()
-    ]
-    if is_chosen:
+    share_enough = 2 * buckets["shared"][first:, MEAN, ROWS].sum() >= buckets["sound"][first:].sum()
+    duels = []
+    for k, name in enumerate(trace.yardsticks):
+        sums = buckets["shared" if share_enough else "duels"][first:, k]
+        if (met := sums[:, ROWS] > 0).any():
+            rows, rounds, ours, theirs = sums.sum(axis=0).tolist()
+            p_value = diebold_mariano(sums[met, OUR_LOSS] - sums[met, THEIR_LOSS])
+            duels.append(Duel(name, rows, rounds, ours, theirs, p_value))
+    if has_score_from:
         return Standing(duels, f"from {trace.when(trace.mixer.score_from)} on")
     if first == sound[0]:
         return Standing(duels, "too few to leave out a warm-up")
-    start = buckets.keys[first : first + 1] * trace.width + MONDAY * trace.clock.dated
-    return Standing(duels, f"from {trace.when(int(trace.clock.instants(start)[0]))} on, after a tenth as warm-up")
+    return Standing(duels, f"from {trace.when(trace.start_of(first))} on, after a tenth as warm-up")

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from aggregator.core.rounds import Records, Rounds
-from aggregator.output.numbers import alike, duration, forecast_decimals, number
-from aggregator.report import forecasts
+from aggregator.numerics import Floats
+from aggregator.output.numbers import alike, duration
+from aggregator.report import coming, forecasts
 from aggregator.report.plots import ratio
 from aggregator.report.standing import Standing, Summary, experts_of, rows_in_a_round
-from aggregator.report.trace import Trace, readable
+from aggregator.report.trace import Trace
 from aggregator.report.vitals import Vitals, troubles
 from aggregator.report.words import Measure, named
 
@@ -19,6 +20,9 @@ Table = dict[str, Any]
 """An `id`, a `title`, a `caption`, `columns` and `rows`. With `opens`, each row has figures and tables of its own."""
 MAX_FUTURE = 5000
 MAX_CASE_EXPERTS = 12
+GRAVITY = {"stalled": 8, "error up": 8, "wild": 2, "absent": 2, "low coverage": 1, "no outcome yet": 0, "…": 0}
+GRAVITY_OF_A_FAILURE = 32
+"""How far each trouble or note moves a row up the table of many. Any other note tells of a failure."""
 
 
 def table(key: str, title: str, caption: str, columns: Mapping[str, Sequence[Any]]) -> Table:
@@ -29,50 +33,27 @@ def table(key: str, title: str, caption: str, columns: Mapping[str, Sequence[Any
 
 
 def tables(summary: Summary, trace: Trace | None = None, standing: Standing | None = None) -> list[Table]:
-    found = [future(summary), _yardsticks(summary, standing or Standing.of(summary, trace))]
-    found += [_worst(trace, summary)] if trace and trace.has_scores else []
+    found = [_coming(summary), _yardsticks(summary, standing or Standing.of(summary, trace))]
+    if trace and trace.has_scores:
+        found.append(_worst(trace, summary))
     found += [_experts(summary, trace), _quantiles(summary), _contenders(summary)]
     return [one for one in found if one["rows"]]
 
 
-def future_rows(summary: Summary) -> list[dict[str, Any]]:
-    """A row for each coming time. Quantile levels become the columns q0.1 and so on."""
-    rows: dict[Any, dict[str, Any]] = {}
-    for place, row in enumerate(summary.get("next", ())):
-        row = {name: value for name, value in row.items() if name != "origin" and (name != "time" or "key" not in row)}
-        if "quantile" in row:
-            level = {f"q{row.pop('quantile'):g}": row.pop("forecast")}
-            rows.setdefault(tuple(row.get(name) for name in ("series", "key", "time")), row).update(level)
-        else:
-            rows[place] = row
-    return list(rows.values())
-
-
-def future(summary: Summary) -> Table:
-    rows = future_rows(summary)
+def _coming(summary: Summary) -> Table:
+    rows = coming.rows_of(summary)
     caption = f"The first {MAX_FUTURE:,} of {len(rows):,}." if len(rows) > MAX_FUTURE else ""
-    texts = [future_texts(row, None if "series" in row else summary["mae"]) for row in rows[:MAX_FUTURE]]
+    texts = [coming.texts_of(row, None if "series" in row else summary["mae"]) for row in rows[:MAX_FUTURE]]
     names = dict.fromkeys(name for row in texts for name in row)
     return table("next", "Next forecasts", caption, {name: [row.get(name, "") for row in texts] for name in names})
-
-
-def future_texts(row: Mapping[str, Any], error: float | None) -> dict[str, str]:
-    values = [value for value in row.values() if isinstance(value, float) and np.isfinite(value)] or [0.0]
-    decimals = forecast_decimals(
-        max(map(abs, values)), min(filter(None, [error, max(values) - min(values)]), default=0)
-    )
-    texts = {
-        name: number(value, decimals) if isinstance(value, float | None) else str(value) for name, value in row.items()
-    }
-    return texts | ({"time": readable(row["time"])} if "time" in row else {})
 
 
 def _yardsticks(summary: Summary, standing: Standing) -> Table:
     measure, duels = Measure.of(summary), standing.duels
     columns = {
         "Against": [duel.name.removeprefix("the ") for duel in duels],
-        "Theirs": alike(measure.of_loss(duel.means[1]) for duel in duels),
-        "Ours": alike(measure.of_loss(duel.means[0]) for duel in duels),
+        "Theirs": alike(measure.of_loss(duel.their_mean) for duel in duels),
+        "Ours": alike(measure.of_loss(duel.our_mean) for duel in duels),
         "Change": [f"{measure.change(duel):+,.1%}" for duel in duels],
         "p": [_p_value(duel.p_value) for duel in duels],
         "Rounds": [f"{duel.rounds:,.0f}" for duel in duels],
@@ -87,8 +68,8 @@ def _experts(summary: Summary, trace: Trace | None) -> Table:
     columns = {
         "Expert": names,
         "Weight now": [f"{weights.get(name, 0):.1%}" for name in names],
-        measure.heading: alike(duel and measure.of_loss(duel.means[1]) for duel in each),
-        "Ours on its rounds": alike(duel and measure.of_loss(duel.means[0]) for duel in each),
+        measure.heading: alike(duel and measure.of_loss(duel.their_mean) for duel in each),
+        "Ours on its rounds": alike(duel and measure.of_loss(duel.our_mean) for duel in each),
         "Regret": alike(duel and duel.ours - duel.theirs for duel in each),
         "Rounds": [f"{duel.rounds if duel else 0:,.0f}" for duel in each],
     }
@@ -110,20 +91,23 @@ def _quantiles(summary: Summary) -> Table:
 
 def _worst(trace: Trace, summary: Summary) -> Table:
     measure, cases = Measure.of(summary), trace.worst.cases()
-    kind = "day" if trace.worst.by_day else "issue"
-    names = [trace.when(int(rounds.head["time"][0]))[: 10 if trace.worst.by_day else None] for rounds in cases]
-    errors = [_errors(rounds, trace, measure) for rounds in cases]
-    columns: dict[str, Any] = {"Day" if trace.worst.by_day else "From": names}
+    names = [trace.when(int(rounds.head["time"][0])) for rounds in cases]
+    kind, heading, title = "issue", "From", "The issue from"
+    if trace.worst.by_day:
+        kind, heading, title = "day", "Day", "The day of"
+        names = [name[: len("2024-01-31")] for name in names]
+    errors = []
+    for rounds in cases:
+        rivals = np.column_stack([rounds.head["forecast"], rounds.rivals, rounds.head["mean"]])
+        errors.append(_errors(rounds, rivals, trace, measure))
+    columns: dict[str, Any] = {heading: names}
     for column, name in enumerate([measure.heading, *(f"Baseline {name}" for name in trace.baselines), "Plain mean"]):
         columns[name] = alike(row[column] for row in errors)
     if not trace.mixer.taus:
         columns["Bias"] = alike(_bias(rounds.head[np.isfinite(rounds.head["loss"])]) for rounds in cases)
-    columns["Remark"] = ["without its suspect outcomes" * bool(rounds.head["suspect"].any()) for rounds in cases]
+    columns["Remark"] = ["without its suspect outcomes" if rounds.head["suspect"].any() else "" for rounds in cases]
     opens = [
-        [
-            forecasts.case(rounds, f"The {kind} {'of' if kind == 'day' else 'from'} {name}", trace, summary),
-            _case(rounds, trace, measure),
-        ]
+        [forecasts.case(rounds, f"{title} {name}", trace, summary), _case(rounds, trace, measure)]
         for name, rounds in zip(names, cases, strict=True)
     ]
     return table("worst", f"The worst {kind}s", "By total loss. Choose one to see it.", columns) | {"opens": opens}
@@ -133,12 +117,11 @@ def _bias(head: Records) -> float:
     return float(np.mean(head["forecast"] - head["y"]))
 
 
-def _errors(rounds: Rounds, trace: Trace, measure: Measure, others: Any = None) -> list[float]:
-    """Ours and the yardsticks', or those of other columns of forecasts."""
-    head = rounds.head
-    others = np.column_stack([head["forecast"], rounds.rivals, head["mean"]]) if others is None else others
-    counted = np.isfinite(others) & np.isfinite(head["loss"])[:, None]
-    return list(measure.of_loss(ratio(trace.losses(head, others, counted).sum(axis=0), counted.sum(axis=0))).tolist())
+def _errors(rounds: Rounds, given: Floats, trace: Trace, measure: Measure) -> list[float]:
+    """The measure of each column of forecasts for these rounds."""
+    counted = np.isfinite(given) & np.isfinite(rounds.head["loss"])[:, None]
+    totals = trace.losses(rounds.head, given, counted).sum(axis=0)
+    return list(measure.of_loss(ratio(totals, counted.sum(axis=0))).tolist())
 
 
 def _case(rounds: Rounds, trace: Trace, measure: Measure) -> Table:
@@ -149,7 +132,7 @@ def _case(rounds: Rounds, trace: Trace, measure: Measure) -> Table:
     columns = {
         "Expert": [trace.mixer.names[k] for k in shown],
         "Weight": [f"{weight:.1%}" for weight in weights[shown]],
-        measure.heading: alike(_errors(rounds, trace, measure, given)),
+        measure.heading: alike(_errors(rounds, given, trace, measure)),
         "Remark": remarks[shown].tolist(),
     }
     return table("case-experts", "Its leading experts", "", columns)
@@ -173,7 +156,7 @@ def _contenders(summary: Summary) -> Table:
         "Rule or oracle": [row["name"] + " (this forecast)" * (row["kind"] == "ours") for row in rows],
         measure.heading: alike(measure.of_loss(row["mean_loss"]) for row in rows),
     }
-    if measure.factor == 1:  # errors that pool quantile levels mean nothing
+    if not measure.pools_levels:  # the errors of all quantile levels together mean nothing
         columns |= {score.upper(): alike(row[score] for row in rows) for score in ("rmse", "mae")}
     columns |= {"p": [_p_value(row.get("p_value")) for row in rows], "Remark": list(map(_remark, rows))}
     caption = "On all rounds. p is against the plain mean. Oracles fill an expert's gaps with the mean of the others."
@@ -208,19 +191,24 @@ def of_vitals(noun: str, each: Mapping[str, Vitals], now: float, notes: Mapping[
 
 
 def _gravity(wrong: list[str]) -> int:
-    weights = {"stalled": 8, "error up": 8, "wild": 2, "absent": 2, "low coverage": 1, "no outcome yet": 0, "…": 0}
-    return sum(weights.get(name, 32) for name in wrong)
+    return sum(GRAVITY.get(name, GRAVITY_OF_A_FAILURE) for name in wrong)
 
 
 def _remark(row: Mapping[str, Any]) -> str:
+    """What an oracle has chosen."""
     if "weights" in row and "note" not in row:
         leading = sorted(row["weights"].items(), key=lambda item: -abs(item[1]))
-        shown = [f"{weight:.2f} {name}" for name, weight in leading if abs(weight) >= 0.005]
-        return ", ".join(shown[:3]) + (", …" if shown[3:] else "")
+        return _first_few([f"{weight:.2f} {name}" for name, weight in leading if abs(weight) >= 0.005], ", ")
     if "sequence" in row:
-        return " → ".join(spell["expert"] for spell in row["sequence"][:3]) + " → …" * (len(row["sequence"]) > 3)
+        return _first_few([spell["expert"] for spell in row["sequence"]], " → ")
     return str(row.get("note") or row.get("expert", ""))
 
 
+def _first_few(parts: list[str], separator: str) -> str:
+    return separator.join(parts if len(parts) <= 3 else [*parts[:3], "…"])
+
+
 def _p_value(p: float | None) -> Any:
-    return "" if p is None or p != p else ["< 0.001" if p < 0.001 else f"{p:.3f}", p]
+    if p is None or math.isnan(p):
+        return ""
+    return ["< 0.001" if p < 0.001 else f"{p:.3f}", p]

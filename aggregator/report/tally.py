@@ -9,6 +9,8 @@ from aggregator.numerics import Floats, Ints
 
 
 class Tally:
+    """Like a table that is grouped by key and summed, and that takes more rows at any time."""
+
     def __init__(self) -> None:
         self.keys: Ints = np.zeros(0, np.int64)
         self.sums: dict[str, Floats] = {}
@@ -18,6 +20,7 @@ class Tally:
         return self.sums[name]
 
     def add(self, keys: Ints, terms: Mapping[str, Any]) -> None:
+        """Each term has a row for each of these keys. Every call must give the same terms."""
         keys = np.append(self.keys, keys)
         order = keys.argsort(kind="stable")
         self.keys, starts = np.unique(keys[order], return_index=True)

@@ -19,6 +19,7 @@ from aggregator.report.latest import latest
 from aggregator.report.naive import Naive
 from aggregator.report.tally import Tally
 from aggregator.report.worst import Worst
+from streams.time.calendars import MONDAY
 from streams.time.clock import DAY, HOUR, Clock
 
 MAX_BUCKETS = 400
@@ -26,9 +27,12 @@ MAX_SUSPECTS = 200
 HELD_ROUNDS = 1024
 """So many rounds wait to be summed, since later outcomes may yet restore theirs or set them aside."""
 WIDTHS = list(itertools.accumulate([1, *[2, 5] * 6, *[5, 3, 2, 2] * 2, 24, 7, *[2] * 23], operator.mul))
-"""Each divides the next. In microseconds they pass through an hour, a day and a week, which average out a season."""
-MONDAY = 4 * DAY
-"""The first one of 1970."""
+"""The widths that buckets may have. Each divides the next, so that buckets can merge. In microseconds they pass
+through a second, a minute, an hour, a day and a week, of which the last two average out a season."""
+ROWS, ROUNDS, OUR_LOSS, THEIR_LOSS = range(4)
+"""The last axis of the sums `duels` and `shared`, which are over the rounds that we and a yardstick both forecast."""
+NAIVE, MEAN = -2, -1
+"""The places of two yardsticks. The baselines come before them."""
 PLAIN_MEAN = "the plain mean"
 
 
@@ -45,7 +49,10 @@ class Trace:
         self.season = Season.of(self.clock)
         self._naive = Naive(self.season)
         self.yardsticks = [*(f"the baseline {name}" for name in baselines), self._naive.name, PLAIN_MEAN]
-        self.count, self.width = 0, 1
+        self.count = 0
+        """How many rounds have been summed."""
+        self.width = 1
+        """Of a bucket, in the unit of the times."""
         self.buckets = Tally()
         self.profiles: defaultdict[str, Tally] = defaultdict(Tally)
         """Sums by lead or quantile level, and by hour, weekday and month."""
@@ -53,8 +60,9 @@ class Trace:
         self.worst = Worst(by_day=self.clock.dated and bool(self.clock.step) and self.season.step < DAY)
         self.suspects: dict[int, float] = {}
         """The latest suspect outcomes, by time."""
-        self.last: dict[str, Ints] = {"present": np.zeros(0, np.int64), "wild": np.zeros(0, np.int64)}
-        """The last time at which each expert was so."""
+        self.last_present: Ints = np.zeros(0, np.int64)
+        self.last_wild: Ints = np.zeros(0, np.int64)
+        """For each expert, the last time at which it took part, and at which it was wild."""
         self.keys: dict[int, str] = {}
         """What the times are called, where rounds have keys."""
         self._waiting: list[Rounds] = []
@@ -72,33 +80,33 @@ class Trace:
 
     def amend(self, amended: Rounds) -> None:
         """Outcomes have been corrected, restored or set aside. Rounds that have been summed stay as they were."""
+        if not amended.size:
+            return
         changed = amended.head[amended.head["serial"].argsort()]
-        for head in (table.head for table in self._waiting if amended.size):
-            rows, now = look_up(head["serial"], changed["serial"], changed)
+        for table in self._waiting:
+            rows, latest_heads = look_up(table.head["serial"], changed["serial"], changed)
             for name in "y", "loss", "suspect":
-                head[name][rows] = now[name]
+                table.head[name][rows] = latest_heads[name]
 
     def flush(self, held: int = 0) -> None:
-        """Bring the sums up to date, but for so many of the latest rounds."""
+        """Bring the sums up to date, except for so many of the latest rounds."""
         self._widen()
         if not self._waiting:
             return
-        rounds = Rounds.concat([table.widened(len(self.mixer.names)) for table in self._waiting])
-        stop = rounds.size - held
-        self._waiting, self._waiting_rounds = [rounds.part(stop).copy()] if held else [], held
-        rounds = rounds.part(0, stop)
-        head = rounds.head
-        is_timeless, numbers = head["time"] == EARLIEST, self.count + np.arange(rounds.size)
-        for name, shift in ("time", 0), ("known", 0), ("origin", -1):
-            head[name] = np.where(is_timeless, numbers + shift, head[name])
-        self.count += rounds.size
-        rounds = rounds if (has_outcome := np.isfinite(head["y"])).all() else rounds.where(has_outcome)
+        rounds = self._release(held)
+        is_timeless = self._number_timeless(rounds.head)
+        has_outcome = np.isfinite(rounds.head["y"])
+        if not has_outcome.all():
+            rounds = rounds.where(has_outcome)
         walls = self.clock.wall(rounds.head["time"].copy())
         naive = np.full(rounds.size, np.nan) if self.mixer.taus else self._naive.forecasts(rounds.head, walls)
-        if (wanted := is_timeless[has_outcome] | (rounds.head["time"] >= self.mixer.score_from)).any():
-            rounds, walls = rounds if wanted.all() else rounds.where(wanted), walls[wanted]
-            self._sum(rounds, walls, naive[wanted])
-            self._remember(rounds, walls)
+        counted = is_timeless[has_outcome] | (rounds.head["time"] >= self.mixer.score_from)
+        if not counted.any():
+            return
+        if not counted.all():
+            rounds, walls, naive = rounds.where(counted), walls[counted], naive[counted]
+        self._sum(rounds, walls, naive)
+        self._remember(rounds, walls)
 
     @property
     def has_scores(self) -> bool:
@@ -109,27 +117,53 @@ class Trace:
     def bucket_times(self) -> Floats:
         return self.buckets["time"] / self.buckets["rounds"]
 
+    def start_of(self, bucket: int) -> int:
+        """The time at which the bucket at this place begins."""
+        wall = self.buckets.keys[bucket] * self.width + self._first_wall
+        return int(self.clock.instants(np.array([wall]))[0])
+
     def when(self, time: int) -> str:
         return when(time, self.clock, self.keys)
 
     def moment(self, time: Any) -> int:
-        """A time as a summary writes it."""
+        """Parse a time that a summary has written."""
         return self.clock.parse(time) if self.clock.dated else int(time)
 
+    def _release(self, held: int) -> Rounds:
+        """The rounds that wait, except the last `held`."""
+        rounds = Rounds.concat([table.widened(len(self.mixer.names)) for table in self._waiting])
+        stop = rounds.size - held
+        self._waiting = [rounds.part(stop).copy()] if held else []
+        self._waiting_rounds = held
+        return rounds.part(0, stop)
+
+    def _number_timeless(self, head: Records) -> Any:
+        """Give rounds without a time their number for one. Returns which they are."""
+        is_timeless = head["time"] == EARLIEST
+        numbers = self.count + np.flatnonzero(is_timeless)
+        head["time"][is_timeless] = head["known"][is_timeless] = numbers
+        head["origin"][is_timeless] = numbers - 1
+        self.count += len(head)
+        return is_timeless
+
     def _widen(self) -> None:
-        """Experts that have joined were absent so far."""
-        if more := len(self.mixer.names) - self.last["wild"].size:
-            self.last = {name: np.pad(times, (0, more), constant_values=EARLIEST) for name, times in self.last.items()}
-            if sums := self.buckets.sums:
-                for name in "weight", "absent", "wild", "judged", "own", "regret":
-                    sums[name] = np.pad(sums[name], ((0, 0), (0, more)))
-                sums["absent"][:, -more:] = sums["rounds"][:, None]
+        """Make room for experts that have joined. They were absent so far."""
+        if not (joined := len(self.mixer.names) - self.last_wild.size):
+            return
+        self.last_present = np.pad(self.last_present, (0, joined), constant_values=EARLIEST)
+        self.last_wild = np.pad(self.last_wild, (0, joined), constant_values=EARLIEST)
+        if sums := self.buckets.sums:
+            for name in "weight", "absent", "wild", "judged", "own", "regret":
+                sums[name] = np.pad(sums[name], ((0, 0), (0, joined)))
+            sums["absent"][:, -joined:] = sums["rounds"][:, None]
 
     def losses(self, head: Records, forecasts: Floats, counted: Any) -> Floats:
-        """Of each column of forecasts. Where they are not counted it is 0."""
-        rows, losses = counted.any(axis=1), np.zeros(forecasts.shape)
+        """The loss of each forecast, in a column for each forecaster. It is 0 where the forecast is not counted."""
+        rows = counted.any(axis=1)
         scoring = Scoring(self.mixer.loss, head["y"][rows], head["tau"][rows] if self.mixer.taus else None)
-        for k, column in enumerate(np.where(counted, forecasts, head["forecast"][:, None])[rows].T):
+        filled = np.where(counted, forecasts, head["forecast"][:, None])  # so that a user's loss never gets NaN
+        losses = np.zeros(forecasts.shape)
+        for k, column in enumerate(filled[rows].T):
             losses[rows, k] = scoring.values(column)
         return np.where(counted, losses, 0.0)
 
@@ -141,25 +175,29 @@ class Trace:
         yardsticks = np.column_stack([rounds.rivals, naive, head["mean"]])
         paired = np.isfinite(yardsticks) & sound[:, None]
         theirs = self.losses(head, yardsticks, paired)
-        # For each yardstick: the rows and the rounds that it shares with us, our loss on them and its own.
         duels = np.stack([paired, paired & whole[:, None], paired * loss[:, None], theirs], axis=2)
         terms = {"sound": sound, "loss": loss, "duels": duels}
         for name, keys in self._groups(head, walls).items():
             below = {"below": sound & (y <= forecast), "under": sound & (y < forecast)} if name == "level" else {}
             self.profiles[name].add(keys, terms | below)
 
-        is_shared = np.delete(paired, -2, axis=1) if self.mixer.taus else paired
         terms |= {"rounds": np.ones(rounds.size), "whole": whole, "time": head["time"], "y": y, "forecast": forecast}
-        terms["shared"] = duels * is_shared.all(axis=1)[:, None, None]
-        present, wild, judged = rounds.trust > 0, rounds.wild, rounds.trust * sound[:, None]
+        # The same duels on the rounds that all yardsticks have forecast. Quantiles have no naive forecast.
+        is_shared = (np.delete(paired, NAIVE, axis=1) if self.mixer.taus else paired).all(axis=1)
+        terms["shared"] = duels * is_shared[:, None, None]
+
+        # These have a column for each expert.
+        present, wild = rounds.trust > 0, rounds.wild
+        judged = rounds.trust * sound[:, None]
         own = self.losses(head, rounds.given, judged > 0) * judged
         terms |= {"weight": rounds.weights, "absent": ~(present | wild), "wild": wild}
         terms |= {"judged": judged, "own": own, "regret": loss[:, None] * judged - own}
-        self.buckets.add(self._buckets_of(walls - MONDAY * self.clock.dated), terms)
-        for name, was in ("present", present), ("wild", wild):
-            self.last[name] = np.maximum(self.last[name], np.where(was, head["time"][:, None], EARLIEST).max(axis=0))
+        self.buckets.add(self._buckets_of(walls), terms)
+        for last, was in (self.last_present, present), (self.last_wild, wild):
+            np.maximum(last, np.where(was, head["time"][:, None], EARLIEST).max(axis=0), out=last)
 
     def _groups(self, head: Records, walls: Ints) -> dict[str, Ints]:
+        """For each profile, the key of each round."""
         if self.mixer.taus:
             groups = {"level": self.mixer.level_places(head["tau"])}
         else:
@@ -173,21 +211,30 @@ class Trace:
         return groups
 
     def _buckets_of(self, walls: Ints) -> Ints:
-        """Buckets are first made as wide as it takes to hold these times too."""
-        distinct = np.unique(np.append(self.buckets.keys, walls // self.width))
-        wider = (width // self.width for width in WIDTHS if width >= self.width)
-        factor = next(one for one in wider if np.count_nonzero(np.diff(distinct // one)) < MAX_BUCKETS)
-        self.buckets.keys, self.width = self.buckets.keys // factor, self.width * factor
-        return np.asarray(walls // self.width)
+        """The bucket of each local time. Buckets first grow as wide as it takes to stay within `MAX_BUCKETS`."""
+        offsets = walls - self._first_wall
+        distinct = np.unique(np.append(self.buckets.keys, offsets // self.width))
+        factors = (width // self.width for width in WIDTHS if width >= self.width)
+        factor = next(one for one in factors if np.count_nonzero(np.diff(distinct // one)) < MAX_BUCKETS)
+        self.buckets.keys //= factor
+        self.width *= factor
+        return np.asarray(offsets // self.width)
+
+    @property
+    def _first_wall(self) -> int:
+        """Where bucket 0 starts, so that weekly buckets start on Mondays."""
+        return MONDAY if self.clock.dated else 0
 
     def _remember(self, rounds: Rounds, walls: Ints) -> None:
+        """Keep the rounds that the pages show in full, and the keys that they need."""
         self.recent = latest(Rounds.concat([self.recent, rounds]))
-        suspects = rounds.head[rounds.head["suspect"] != 0][["time", "y"]][-MAX_SUSPECTS:].tolist()
-        rounds.head["loss"][rounds.head["suspect"] != 0] = np.nan  # rankings leave them out
+        is_suspect = rounds.head["suspect"] != 0
+        suspects = rounds.head[is_suspect][["time", "y"]][-MAX_SUSPECTS:].tolist()
+        rounds.head["loss"][is_suspect] = np.nan  # rankings leave them out
         self.worst.add(rounds, walls)
         self.suspects = dict(sorted((self.suspects | dict(suspects)).items())[-MAX_SUSPECTS:])
         if self.keys:
-            shown = [self.recent.head["time"], self.worst.rounds.head["time"], *self.last.values()]
+            shown = [self.recent.head["time"], self.worst.rounds.head["time"], self.last_present, self.last_wild]
             wanted = {*np.concatenate(shown).tolist(), *self.suspects}
             self.keys = {time: key for time, key in self.keys.items() if time in wanted or time % self.width == 0}
 

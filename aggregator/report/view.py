@@ -7,12 +7,13 @@ from typing_extensions import TypedDict
 
 from aggregator.core.rounds import Rounds
 from aggregator.output.numbers import counted
+from aggregator.report import coming
 from aggregator.report.charts import figures
 from aggregator.report.standing import Standing, Summary
-from aggregator.report.tables import future_rows, future_texts, of_vitals, tables
+from aggregator.report.tables import of_vitals, tables
 from aggregator.report.trace import Trace
 from aggregator.report.vitals import Vitals, troubles, vitals_of
-from aggregator.report.words import attention, headline, joined, named
+from aggregator.report.words import attention, headline, named
 
 ORDER = (
     "many",
@@ -57,7 +58,7 @@ def of_one(trace: Trace, summary: Summary, vitals: Vitals | None = None, now: fl
     """`now`, in seconds since 1970, tells whether outcomes have stopped."""
     standing = Standing.of(summary, trace)
     return {
-        "coming": _coming(summary),
+        "coming": coming.sentence(summary),
         "headline": headline(summary, trace, standing),
         "attention": list(attention(summary, trace, vitals or vitals_now(trace), now)),
         "settings": _settings(summary) | {"Times": trace.clock.zone},
@@ -68,18 +69,17 @@ def of_one(trace: Trace, summary: Summary, vitals: Vitals | None = None, now: fl
 
 
 def of_many(summary: Summary, each: Mapping[str, Vitals], now: float, standing: Standing | None = None) -> View:
+    """The overview of many series, with a table that has a row for each."""
     failed = dict.fromkeys(summary.get("failed", ()), "failed")
     series = of_vitals("Series", {name: Vitals() for name in failed} | dict(each), now, failed)
-    first: dict[str, str] = {}
-    for row in future_rows(summary):
-        if row["series"] not in first:
-            first[row["series"]] = _centre(future_texts(row, summary["series"][row["series"]]["mae"]))
-    if first:
+    opening = f"{counted(len(each), 'series')}."
+    if forecasts := _next_of_each(summary):
+        opening += " The table has each one's next forecast."
         series["columns"].insert(1, "Next")
         for cells in series["rows"]:
-            cells.insert(1, first.get(cells[0], ""))
+            cells.insert(1, forecasts.get(cells[0], ""))
     return {
-        "coming": f"{counted(len(each), 'series')}." + " The table has each one's next forecast." * bool(first),
+        "coming": opening,
         "headline": headline(summary, None, standing),
         "attention": [*attention(summary, None, {}, now), *who_needs_attention(each, now)],
         "settings": _settings(summary),
@@ -102,27 +102,10 @@ def _settings(summary: Summary) -> dict[str, str | None]:
     return {"Rule": summary["rule"], "Loss": summary["loss"], "Timing": summary.get("timing", "")[:300]}
 
 
-def _levels(texts: Mapping[str, str]) -> dict[float, str]:
-    return {float(name[1:]): text for name, text in texts.items() if name.startswith("q0.")}
-
-
-def _nearest(levels: Mapping[float, str], tau: float) -> float:
-    return min(levels, key=lambda level: abs(level - tau))
-
-
-def _centre(texts: Mapping[str, str]) -> str:
-    return texts["forecast"] if "forecast" in texts else _levels(texts)[_nearest(_levels(texts), 0.5)]
-
-
-def _coming(summary: Summary) -> str:
-    """The next time's forecast with its bands; where rounds are posted, the newest."""
-    if not (rows := future_rows(summary)):
-        return ""
-    texts = future_texts(rows[-1 if "key" in rows[0] else 0], summary["mae"])
-    bands = {f"{name[3:]}%": (low, texts[f"hi{name[2:]}"]) for name, low in texts.items() if name.startswith("lo_")}
-    if not bands and len(levels := _levels(texts)) > 1:
-        low, high = _nearest(levels, 0.1), _nearest(levels, 0.9)
-        bands = {f"{high - low:.0%}": (levels[low], levels[high])}
-    spans = [f"{low} to {high} ({name})" for name, (low, high) in bands.items() if low]
-    sentence = f"Next, for {texts.get('key') or texts['time']}: {_centre(texts) or 'no forecast'}"
-    return f"{sentence}, within {joined(spans)}." if spans else f"{sentence}."
+def _next_of_each(summary: Summary) -> dict[str, str]:
+    """Each series' first coming forecast."""
+    found: dict[str, str] = {}
+    for row in coming.rows_of(summary):
+        if (name := row["series"]) not in found:
+            found[name] = coming.centre(coming.texts_of(row, summary["series"][name]["mae"]))
+    return found

@@ -8,17 +8,19 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from aggregator.core.mixer import Mixer
-from aggregator.core.rounds import Rounds
+from aggregator.core.rounds import EARLIEST, Rounds
 from aggregator.engine.season import Season
 from aggregator.numerics import Floats
-from aggregator.report.latest import Fan, last_issues
+from aggregator.report.fan import Fan
+from aggregator.report.latest import last_issues
 from aggregator.report.naive import places_of
 from aggregator.report.trace import when
 from streams.time.clock import SECOND, Clock
 
 ERROR_UP = 3.0
-"""Recent error over usual, from which on it needs attention."""
+"""A series needs attention once its recent error is so many times its usual one."""
 COVERAGE_SHORT = 0.15
+"""It also does once its interval holds this much less than its nominal share."""
 FEWEST_RECENT, FEWEST_COVERED = 10, 50
 
 
@@ -45,6 +47,7 @@ def vitals_of(
     """From the `latest` scored rounds, and the last issue's if it is still open."""
     rounds, season = last_issues(recent), Season.of(clock)
     fan = Fan.of_rounds(rounds, mixer)
+    # "Recent" is the last season, but at most a quarter of the times.
     count = min(max(season.steps, FEWEST_RECENT), fan.times.size // 4)
     lately = rounds.where(rounds.head["time"] >= fan.times[-max(count, 1)]) if rounds.size else rounds
     found = _experts(lately, issue, mixer)
@@ -54,22 +57,24 @@ def vitals_of(
     found["newest_outcome"] = when(newest, clock, keys)
     if clock.dated:
         reach = max(float((recent.head["time"] - recent.head["origin"]).max()), season.step)
-        gap = float(np.diff(fan.times).max(initial=0))
+        longest_gap = float(np.diff(fan.times).max(initial=0))
         found["newest_outcome_seconds"] = newest / SECOND
-        found["patience_seconds"] = max(3 * reach, 1.5 * gap) / SECOND
+        found["patience_seconds"] = max(3 * reach, 1.5 * longest_gap) / SECOND
     errors, is_sound = fan.centre - head["y"], head["suspect"] == 0
     y, sound_errors = np.where(is_sound, head["y"], np.nan), np.where(is_sound, errors, np.nan)
     figures = {
-        "scaled_error": _over(np.abs(sound_errors), np.abs(_changes(y, clock.wall(fan.times.copy()), season))),
-        "bias": _over(sound_errors, np.abs(y)),
-        "size": _over(np.abs(y), np.ones(1)),
+        "scaled_error": _ratio_of_means(
+            np.abs(sound_errors), np.abs(_changes(y, clock.wall(fan.times.copy()), season))
+        ),
+        "bias": _ratio_of_means(sound_errors, np.abs(y)),
+        "size": _ratio_of_means(np.abs(y), np.ones(1)),
     }
     if count > 1:  # suspect outcomes count here, since they are what an operator would want to hear of
-        figures["recent_over_usual"] = _over(np.abs(errors[-count:]), np.abs(sound_errors[:-count]))
+        figures["recent_over_usual"] = _ratio_of_means(np.abs(errors[-count:]), np.abs(sound_errors[:-count]))
         found["recent_since"] = when(int(fan.times[-count]), clock, keys)
     for percent, low, high in fan.bands[:1]:
         inside = np.where(np.isfinite(low + high + y), (low <= y) & (y <= high), np.nan)
-        figures["coverage"] = _over(inside, np.ones(1))
+        figures["coverage"] = _ratio_of_means(inside, np.ones(1))
         if np.isfinite(inside).sum() >= FEWEST_COVERED:
             found["nominal_coverage"] = percent / 100
     known: Any = {name: value for name, value in figures.items() if value is not None}
@@ -108,7 +113,7 @@ def troubles(vitals: Vitals, now: float) -> list[str]:
 def _experts(lately: Rounds, issue: Rounds, mixer: Mixer) -> Vitals:
     """Those that have taken part and are missing from the last issue, and those that were wild lately."""
     lately, issue = lately.widened(len(mixer.names)), issue.widened(len(mixer.names))
-    last = issue if issue.size else lately.where(lately.head["time"] == lately.head["time"][-1:].sum())
+    last = issue if issue.size else lately.where(lately.head["time"] == lately.head["time"].max(initial=EARLIEST))
     absent = (mixer.memory.prior > 0) & ~np.isfinite(last.given).any(axis=0) & (last.size > 0)
     wild = lately.wild.any(axis=0) | issue.wild.any(axis=0)
     absent_names, wild_names = ([mixer.names[k] for k in np.flatnonzero(is_so)] for is_so in (absent, wild))
@@ -116,14 +121,14 @@ def _experts(lately: Rounds, issue: Rounds, mixer: Mixer) -> Vitals:
 
 
 def _changes(y: Floats, walls: Any, season: Season) -> Floats:
-    """From one season before; or from the last outcome, where there are not two seasons."""
+    """Each outcome's change from one season before; or from the last outcome, where there are not two seasons."""
     if not season.length or walls[-1] - walls[0] < 2 * season.length:
         return np.diff(y)
     before = places_of(walls - season.length, walls, season.step)
     return np.asarray((y - y[before])[before >= 0])
 
 
-def _over(above: Floats, below: Floats) -> float | None:
-    """The ratio of the means of what is finite."""
+def _ratio_of_means(above: Floats, below: Floats) -> float | None:
+    """Of the finite values. None where there are none, or all those below are 0."""
     above, below = above[np.isfinite(above)], below[np.isfinite(below)]
     return float(above.mean() / below.mean()) if above.size and below.any() else None

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from aggregator.core.rounds import EARLIEST
+from aggregator.numerics import Ints
 from aggregator.output.numbers import counted, duration, number
 from aggregator.report.standing import Duel, Standing, Summary, experts_of, rows_in_a_round, set_aside
 from aggregator.report.trace import Trace, readable
 from aggregator.report.vitals import Vitals, troubles
 
 SIGNIFICANT = 0.05
-LEVEL = 5e-4
-"""A relative difference below this is none."""
+NEGLIGIBLE = 5e-4
+"""A smaller relative difference counts as none."""
 MOST_NAMED = 5
 
 
 class Measure(NamedTuple):
-    """A mean loss as forecasters speak of it."""
+    """A mean loss as forecasters speak of it: the RMSE is the mean square loss to the power 0.5."""
 
     name: str
     power: float = 1.0
@@ -33,6 +34,11 @@ class Measure(NamedTuple):
         return known.get(summary["loss"], Measure(f"mean {summary['loss']} loss"))
 
     @property
+    def pools_levels(self) -> bool:
+        """Whether the loss is a mean over quantile levels."""
+        return self.factor != 1
+
+    @property
     def heading(self) -> str:
         return self.name[0].upper() + self.name[1:]
 
@@ -41,14 +47,18 @@ class Measure(NamedTuple):
 
     def change(self, duel: Duel) -> float:
         """Our figure over theirs, less 1."""
-        ours, theirs = map(self.of_loss, duel.means)
-        return 0.0 if ours == theirs else float((ours - theirs) / abs(theirs)) if theirs else math.inf
+        ours, theirs = self.of_loss(duel.our_mean), self.of_loss(duel.their_mean)
+        if ours == theirs:
+            return 0.0
+        return float((ours - theirs) / abs(theirs)) if theirs else math.inf
 
     def against(self, duel: Duel) -> str:
+        """Such as "12% below the plain mean (5.000)"."""
         change = self.change(duel)
-        size = "far" if change > 100 else f"{abs(change):.1%}" if abs(change) < 0.1 else f"{abs(change):.0%}"
-        side = "level with" if abs(change) < LEVEL else f"{size} {'below' if change < 0 else 'above'}"
-        return f"{side} {duel.name} ({number(self.of_loss(duel.means[1]))})"
+        decimals = 1 if abs(change) < 0.1 else 0
+        size = "far" if change > 100 else f"{abs(change):.{decimals}%}"
+        side = "level with" if abs(change) < NEGLIGIBLE else f"{size} {'below' if change < 0 else 'above'}"
+        return f"{side} {duel.name} ({number(self.of_loss(duel.their_mean))})"
 
 
 def headline(summary: Summary, trace: Trace | None = None, standing: Standing | None = None) -> list[str]:
@@ -56,21 +66,23 @@ def headline(summary: Summary, trace: Trace | None = None, standing: Standing | 
     duels, since = standing or Standing.of(summary, trace)
     if not duels:
         return ["No forecast has been scored yet."]
-    measure, sentences = Measure.of(summary), [_verdict(duels, Measure.of(summary))]
+    measure = Measure.of(summary)
+    sentences = [_verdict(duels, measure)]
     for rows in dict.fromkeys(duel.rows for duel in duels):
         alike = [duel for duel in duels if duel.rows == rows]
-        sentences.append(
-            f"Over {'the same ' * (len(alike) > 1)}{counted(alike[0].rounds, 'round')} ({since}), the {measure.name} "
-            f"was {number(measure.of_loss(alike[0].means[0]))}: {joined(list(map(measure.against, alike)))}."
-        )
+        rounds = counted(alike[0].rounds, "round")
+        rounds = f"the same {rounds}" if len(alike) > 1 else rounds
+        ours = number(measure.of_loss(alike[0].our_mean))
+        against = joined([measure.against(duel) for duel in alike])
+        sentences.append(f"Over {rounds} ({since}), the {measure.name} was {ours}: {against}.")
     if best := _best_expert(list(experts_of(summary, trace).values())):
-        ours = number(measure.of_loss(best.means[0]))
+        ours = number(measure.of_loss(best.our_mean))
         against = measure.against(best._replace(name="that expert's"))
         sentences.append(
             f"The best expert in hindsight was {best.name}. On its {counted(best.rounds, 'round')}, warm-up included, "
             f"the {measure.name} was {ours}: {against}."
         )
-    if measure.factor == 1 and (score := summary.get("weighted_interval_score")):
+    if not measure.pools_levels and (score := summary.get("weighted_interval_score")):
         sentences.append(f"The quantiles' weighted interval score was {number(score)}.")
     if held := [f"the {level:g}% interval held {share:.1%}" for level, share in coverage(summary, trace).items()]:
         sentences.append(f"Of the outcomes, {joined(held[-3:])}.")
@@ -78,7 +90,7 @@ def headline(summary: Summary, trace: Trace | None = None, standing: Standing | 
 
 
 def coverage(summary: Summary, trace: Trace | None) -> dict[float, float]:
-    """By percent: of the intervals, or of the usual bands between quantile levels."""
+    """The share of outcomes inside each interval, or inside the usual bands between quantile levels, by percent."""
     if intervals := summary.get("intervals"):
         return {float(level): found["coverage"] for level, found in intervals.items()}
     below = under = {float(tau): found["coverage"] for tau, found in summary.get("quantiles", {}).items()}
@@ -115,28 +127,33 @@ def attention(summary: Summary, trace: Trace | None, vitals: Vitals, now: float)
 
 def _dated_faults(summary: Summary, trace: Trace, vitals: Vitals) -> Iterator[str]:
     trace.flush()
-    present, wild = (
-        {trace.mixer.names[k]: int(at[k]) for k in np.argsort(-at) if at[k] > EARLIEST} for at in trace.last.values()
-    )
-    if absent := [f"{name} (last scored {trace.when(present[name])})" for name in present if name in vitals["absent"]]:
+    present, wild = _latest_first(trace.last_present, trace), _latest_first(trace.last_wild, trace)
+    if absent := [f"{name} (last scored {when})" for name, when in present.items() if name in vitals["absent"]]:
         yield f"No forecast comes from {named(absent)}."
-    counts = {name: expert["wild"] for name, expert in summary["experts"].items()}
-    dated = [f"{name} ({counts[name]:,}, last {trace.when(time)})" for name, time in wild.items()]
-    if dated := [f"{name} (in the last issue)" for name in vitals["wild"] if name not in wild] + dated:
-        yield f"Wild forecasts were set aside: {named(dated)}."
-    if suspects := [f"{text} at {trace.when(time)}" for time, text in sorted(set_aside(summary, trace).items())[::-1]]:
+    were_wild = [f"{name} (in the last issue)" for name in vitals["wild"] if name not in wild]
+    were_wild += [f"{name} ({summary['experts'][name]['wild']:,}, last {when})" for name, when in wild.items()]
+    if were_wild:
+        yield f"Wild forecasts were set aside: {named(were_wild)}."
+    outcomes = sorted(set_aside(summary, trace).items(), reverse=True)
+    if suspects := [f"{text} at {trace.when(time)}" for time, text in outcomes]:
         yield f"Outcomes were set aside, and are left out of the verdict and the rankings: {named(suspects)}."
+
+
+def _latest_first(times: Ints, trace: Trace) -> dict[str, str]:
+    """From a time for each expert: those experts that have one, with its text."""
+    return {trace.mixer.names[k]: trace.when(int(times[k])) for k in np.argsort(-times) if times[k] > EARLIEST}
 
 
 def _verdict(duels: list[Duel], measure: Measure) -> str:
     """Losses come first, so that no reader stops at a win."""
-    sides: dict[str, list[str]] = {side: [] for side in ("worse than", "not clearly different from", "better than")}
+    worse, unclear, better = list[str](), list[str](), list[str]()
     for duel in duels:
         change = measure.change(duel)
-        is_unclear = abs(change) < LEVEL or duel.p_value >= SIGNIFICANT
-        sides["not clearly different from" if is_unclear else "better than" if change < 0 else "worse than"].append(
-            duel.name
-        )
+        if abs(change) < NEGLIGIBLE or duel.p_value >= SIGNIFICANT:
+            unclear.append(duel.name)
+        else:
+            (better if change < 0 else worse).append(duel.name)
+    sides = {"worse than": worse, "not clearly different from": unclear, "better than": better}
     return f"The forecast was {'; '.join(f'{side} {joined(names)}' for side, names in sides.items() if names)}."
 
 
@@ -148,8 +165,10 @@ def _best_expert(experts: list[Duel]) -> Duel | None:
 
 
 def joined(parts: Sequence[str]) -> str:
+    """Such as "a, b and c"."""
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
 def named(parts: Sequence[str]) -> str:
+    """`joined`, but with a count in place of all beyond the first few."""
     return joined(parts if len(parts) <= MOST_NAMED else [*parts[:MOST_NAMED], f"{len(parts) - MOST_NAMED:,} more"])

@@ -1,10 +1,10 @@
-"""The days, or else the issues, that lost most, with their rounds."""
+"""The *cases* with the greatest loss, and their rounds. A case is a local day, or an issue if steps are longer."""
 
 import numpy as np
 
 from aggregator.core.rounds import Rounds
 from aggregator.numerics import Floats, Ints
-from aggregator.report.latest import MOST_CELLS, first_and_last_issues
+from aggregator.report.latest import first_and_last_issues, most_rounds
 from streams.time.clock import DAY
 
 MOST_WORST = 10
@@ -26,19 +26,21 @@ class Worst:
         rows = np.lexsort((head["origin"], head["time"]))
         if self.by_day:
             rows = rows[first_and_last_issues(head[rows])[1]]
-        growing = 2 if self.by_day else 2 * int(head["lead"].max())
-        kept = np.append(_ranked(cases[rows], head["loss"][rows], MOST_WORST), np.unique(cases)[-growing:])
-        rows = rows[np.isin(cases[rows], kept)][-MOST_CELLS // (rounds.given.shape[1] + 10) :]
+        growing = 2 if self.by_day else 2 * int(head["lead"].max())  # so many cases may still get more rounds
+        worst = _ranked(cases[rows], head["loss"][rows])
+        kept = np.append(worst, np.unique(cases)[-growing:])
+        rows = rows[np.isin(cases[rows], kept)][-most_rounds(rounds, overhead=10) :]
         self.rounds, self._cases = rounds.take(rows), cases[rows]
 
     def cases(self) -> list[Rounds]:
         """From the greatest total loss. Each is in order of time."""
-        ranked = _ranked(self._cases, self.rounds.head["loss"], MOST_WORST)
+        ranked = _ranked(self._cases, self.rounds.head["loss"])
         return [self.rounds.where(self._cases == case) for case in ranked]
 
 
-def _ranked(cases: Ints, losses: Floats, most: int) -> Ints:
+def _ranked(cases: Ints, losses: Floats) -> Ints:
+    """The worst cases, from the greatest total loss."""
     distinct, which = np.unique(cases, return_inverse=True)
     totals = np.bincount(which, np.nan_to_num(losses))
-    order = np.argsort(-totals, kind="stable")[:most]
+    order = np.argsort(-totals, kind="stable")[:MOST_WORST]
     return np.asarray(distinct[order[totals[order] > 0]])
