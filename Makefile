@@ -3,7 +3,7 @@ VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-foundation lint notebooks
+.PHONY: demo test test-foundation lint docs notebooks
 
 demo: $(VENV)/.product
 	$(BIN)/aggregator run examples/demand.csv --level 80,95 --out forecasts.csv --report report.html
@@ -22,6 +22,10 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/python docs/tools/reference.py
+	$(BIN)/mkdocs build
 
 notebooks: $(VENV)/.notebooks
 	PATH="$(abspath $(BIN)):$$PATH" jupyter-execute notebooks/*.ipynb

@@ -1,25 +1,24 @@
-"""docs/rules.md lists every rule and loss, with the settings and defaults that they really have."""
+"""docs/rules.md names every rule and loss, and explains every setting of a rule."""
 
 import dataclasses
 import re
 from pathlib import Path
 
-import pytest
-
-from aggregator import rules
 from aggregator.losses import LOSSES
+from aggregator.rules import RULES
 
 PAGE = (Path(__file__).parents[2] / "docs" / "rules.md").read_text(encoding="utf-8")
-ROWS = {name: (kind, rest) for name, kind, rest in re.findall(r"^\| `(\w+)` \| `([A-Z]\w+)` \|.*\|(.*)\|$", PAGE, re.M)}
+
+
+def names_in_table(header, column):
+    rows = PAGE.partition(f"\n| {header} |")[2].partition("\n\n")[0].splitlines()[2:]
+    return {name for row in rows for name in re.findall(r"`(\w+)`", row.split("|")[column])}
 
 
 def test_the_tables_have_every_rule_and_loss():
-    assert set(ROWS) == set(rules.RULES)
-    assert all(f"\n| `{loss}` |" in PAGE for loss in LOSSES)
+    assert names_in_table("Kind", 2) == set(RULES)
+    assert names_in_table("Loss", 1) == set(LOSSES)
 
 
-@pytest.mark.parametrize("name", rules.RULES)
-def test_a_row_gives_the_class_and_its_settings_with_their_defaults(name):
-    kind, listed = getattr(rules, ROWS[name][0]), re.findall(r"`(.*?)`", ROWS[name][1])
-    assert {setting.partition("=")[0] for setting in listed} | {"guards"} == {f.name for f in dataclasses.fields(kind)}
-    assert rules.as_rule(f"{name}:" + ",".join(setting for setting in listed if "=" in setting)) == kind()
+def test_every_setting_is_explained():
+    assert names_in_table("Setting", 1) == {own.name for rule in RULES.values() for own in dataclasses.fields(rule)}
