@@ -8,7 +8,7 @@ from typing import Any
 
 
 @contextmanager
-def progress_bar(label: str, total: float, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
+def progress_bar(label: str, total: float | None, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """A function to call with the work done so far. The bar shows only at a terminal."""
     if not (shown and sys.stderr.isatty()):
         yield lambda done: None

@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from aggregator_jit import Compiler, InnerCompiler
+
 Floats: TypeAlias = NDArray[np.float64]
 Singles: TypeAlias = NDArray[np.float32]
 Ints: TypeAlias = NDArray[np.int64]
@@ -20,9 +22,9 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}, "no_cfu
 
 def compiled(function: Kernel) -> Kernel:
     """Compile on first use. Sums may be reordered, so that they vectorise; NaN and infinity keep their meaning."""
-    return cast(Kernel, njit(cache=True, **_OPTIONS)(function))
+    return cast(Kernel, njit(cache=True, pipeline_class=Compiler, **_OPTIONS)(function))
 
 
 def inner(function: Kernel) -> Kernel:
     """The same for a function that only compiled code of its own file calls, which compiles sooner."""
-    return cast(Kernel, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Kernel, njit(no_cpython_wrapper=True, pipeline_class=InnerCompiler, **_OPTIONS)(function))

@@ -1,7 +1,19 @@
+import json
+import os
+import pty
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
+import numpy as np
+import pytest
+from samples import demand, log_frame, log_of_forecasts
+
+from aggregator import Aggregator, CustomLoss, forecast, replay
 from aggregator.core.jit import fingerprint
+from aggregator.evaluate.rivals import MAIN_RULES
+from aggregator.rules import RULES
 
 RULE = """
 from dataclasses import dataclass
@@ -41,3 +53,51 @@ def test_the_fingerprint_covers_kernels_in_any_folder_and_nothing_else(tmp_path)
         found.append(fingerprint.__wrapped__(tmp_path))
     assert len(set(found[:3])) == 3
     assert found[3] == found[2]
+
+
+def test_compiling_is_shown_at_a_terminal(tmp_path):
+    """A rule of your own is never cached, so there is always something to compile."""
+    (tmp_path / "mine.py").write_text(RULE.format(offset=0.0))
+    log_frame(5).to_csv(tmp_path / "log.csv", index=False)
+    program = "import mine; from aggregator.cli import main; main()"
+    command = [sys.executable, "-B", "-c", program, "replay", "log.csv", "--rule", "shifted", "--out", "out.csv"]
+    screen, terminal = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment, stdout=subprocess.DEVNULL, stderr=terminal) as run:
+        os.close(terminal)
+        shown = b""
+        with os.fdopen(screen, "rb", buffering=0) as lines, suppress(OSError):  # how Linux ends a terminal's output
+            for line in lines:
+                shown += line
+    assert run.returncode == 0, shown
+    assert shown.count(b"compiling for this machine, once") == 1
+    assert b"Compiling, step 1: aggregator.core.loop" in shown
+
+
+@pytest.mark.parametrize("options", [{"block": 3}, {"loss": "absolute", "guards": False}])
+def test_the_rules_of_the_comparison_share_a_loop_and_keep_their_own_numbers(options):
+    log = log_frame(150, absent=0.1)
+    compared = {row["name"]: row["mean_loss"] for row in replay(log, **options).summary["comparison"]}
+    for rule in MAIN_RULES:
+        assert compared[rule] == pytest.approx(replay(log, rule=rule, **options).summary["mean_loss"]), rule
+
+
+def all_kinds_of_kernels():
+    X, y = log_of_forecasts(40, absent=0.1)
+    found = {rule: Aggregator(rule).run(X, y) for rule in RULES}
+    found["loss"] = Aggregator(loss=CustomLoss(lambda x, y: abs(x - y), lambda x, y: np.sign(x - y))).run(X, y)
+    result = forecast(demand(16), "y", known="temperature", levels=80)
+    found["pool"] = result.ledger.select_dtypes("number").tail(24).to_numpy().ravel()
+    return {name: values.tolist() for name, values in found.items()}
+
+
+def test_plain_python_gives_the_compiled_numbers_when_the_jit_is_disabled():
+    program = "import json, test_jit; print(json.dumps(test_jit.all_kinds_of_kernels()))"
+    here = Path(__file__).parent
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONPATH": str(here.parent)}
+    plain = json.loads(
+        subprocess.check_output([sys.executable, "-W", "error", "-c", program], cwd=here, env=environment)
+    )
+    for name, compiled in all_kinds_of_kernels().items():
+        # The pool's networks work in single precision.
+        assert plain[name] == pytest.approx(compiled, rel=1e-3 if name == "pool" else 1e-8, nan_ok=True), name

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from aggregator.cli import compiling
 from aggregator.cli.common import check_distinct, say
 from aggregator.cli.stopping import Stopper, discard_stdout
-from aggregator.core.jit import on_first_compile
 from aggregator.core.summary import Summary
 from aggregator.errors import InputError
 from aggregator.kinds import listed
@@ -38,9 +38,12 @@ def execute(file: str, settings: FileSettings, outputs: dict[str, str | None], *
     state = settings.state and str(settings.state)
     check_distinct(outputs | {"--json": "-" if as_json else None, "--state": state or None})
     check_distinct({"FILE": file, "--state": state or None})
-    on_first_compile(lambda: say("compiling for this machine, once; later runs start at once"))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Runner(file, settings, follow=follow) as runner, _progress(runner.table) as progress:
+    with (
+        compiling.shown("note: compiling for this machine, once; later runs start at once"),
+        Runner(file, settings, follow=follow) as runner,
+        _progress(runner.table) as progress,
+    ):
         inputs = [file, *_other_inputs(settings)]
         scores = outputs["--scores"] and runner.enter_context(Writer(outputs["--scores"], inputs=inputs))
         summary = _run(runner, outputs, inputs, progress)

@@ -30,7 +30,7 @@ def serve(
     try:
         import uvicorn
 
-        from aggregator.core.jit import on_first_compile
+        from aggregator.cli import compiling
         from aggregator.service.apart import compile_for
         from aggregator.service.app import application
         from aggregator.service.committer import Committer
@@ -46,8 +46,8 @@ def serve(
         )
     with _listen(host, port) as listener:
         committer = Committer(connect(db))
-        on_first_compile(lambda: print("compiling for this machine, once", file=sys.stderr, flush=True))
-        compile_for(PostedSettings())  # so that the first request does not wait for the default rule
+        with compiling.shown("compiling for this machine, once"):
+            compile_for(PostedSettings())  # so that the first request does not wait for the default rule
         config = uvicorn.Config(
             application(committer, token),
             log_level="warning",

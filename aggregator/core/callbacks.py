@@ -7,7 +7,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+
+from aggregator.core.jit import primitive
+
+_FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double)
 
 
 class Callback:
@@ -16,7 +19,7 @@ class Callback:
     def __init__(self, function: Callable[[float, float], float]) -> None:
         self.error: BaseException | None = None
         self._function = function
-        self._pointer = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double, ctypes.c_double)(self._call)
+        self._pointer = _FUNCTION(self._call)
         self.address = ctypes.cast(self._pointer, ctypes.c_void_p).value or 0
 
     def _call(self, forecast: float, y: float) -> float:
@@ -32,7 +35,7 @@ class Callback:
             raise error
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(lambda address, forecast, y: _FUNCTION(address)(forecast, y))
 def call_back(_: Any, address: Any, forecast: Any, y: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2).as_pointer()

@@ -9,26 +9,29 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
-from numba.extending import overload, register_jitable
+import numpy as np
+from numba.extending import intrinsic, overload, register_jitable
+
+from aggregator_jit import Compiler, InnerCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels never allocate, so numba's reference counting is off: it would cost more than a small round does.
 OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+INLINED = OPTIONS | {"forceinline": True, "pipeline_class": InnerCompiler}
 REORDER = {"reassoc", "contract", "nsz"}
 FINITE = REORDER | {"nnan", "ninf"}
-_HOLDS_KERNELS = re.compile(rb"@\w*kernel\b|@intrinsic|def weigh\(|\nHEAD = ")
+_HOLDS_KERNELS = re.compile(rb"@\w*kernel\b|@primitive|def weigh\(|\nHEAD = ")
 
 
 def kernel(function: F) -> F:
     """Make a function callable from compiled code, inlined and vectorised. It must never meet NaN or infinity."""
-    return cast(F, register_jitable(**OPTIONS, fastmath=FINITE, forceinline=True)(function))
+    return cast(F, register_jitable(**INLINED, fastmath=FINITE)(function))
 
 
 def nan_kernel(function: F) -> F:
     """A kernel that may meet NaN and infinity."""
-    return cast(F, register_jitable(**OPTIONS, fastmath=REORDER, forceinline=True)(function))
+    return cast(F, register_jitable(**INLINED, fastmath=REORDER)(function))
 
 
 def method_kernel(function: F) -> F:
@@ -38,8 +41,13 @@ def method_kernel(function: F) -> F:
     def choose(state: Any, *_: Any) -> Any:
         return getattr(state.instance_class, function.__name__)
 
-    overload(function, strict=False, jit_options=OPTIONS | {"fastmath": FINITE, "forceinline": True})(choose)
+    overload(function, strict=False, jit_options=INLINED | {"fastmath": FINITE})(choose)
     return function
+
+
+def primitive(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Define an operation by its LLVM instructions. `plain` does the same in Python, for `NUMBA_DISABLE_JIT=1`."""
+    return lambda definition: plain if numba.config.DISABLE_JIT else intrinsic(definition)
 
 
 @functools.cache
@@ -60,29 +68,39 @@ def entry(function: F, *example: Any) -> F:
     round. Later calls must therefore pass the same types as `example`, whose first element picks the variant, and
     contiguous arrays.
     """
+    if numba.config.DISABLE_JIT:
+        return cast(F, functools.partial(_interpret, function))
     kind = type(example[0])
     if (function, kind) not in _entries:
         variant = types.FunctionType(function.__code__, function.__globals__)
         variant.__qualname__ = f"{function.__name__}_{kind.__name__}_{fingerprint()}"
         is_ours = kind.__module__.partition(".")[0] in ("aggregator", "numpy")
-        dispatcher = numba.njit(variant, cache=is_ours, fastmath=REORDER, **OPTIONS)
+        dispatcher = numba.njit(variant, cache=is_ours, pipeline_class=Compiler, fastmath=REORDER, **OPTIONS)
         signature = tuple(map(numba.typeof, example))
         _entries[function, kind] = dispatcher, dispatcher.compile(signature)
     _, call = _entries[function, kind]
     return cast(F, lambda *arguments: call(*arguments))  # river sizes a model by walking it, and stops at functions
 
 
-def on_first_compile(notify: Callable[[], None]) -> None:
-    """Call `notify` once, when something has to be compiled because the disk cache lacks it."""
+def _interpret(function: Callable[..., Any], *arguments: Any) -> Any:
+    with np.errstate(all="ignore"):
+        return function(*map(_with_attributes, arguments))
 
-    class Once(event.Listener):  # type: ignore[misc]
-        pending = True
 
-        def on_start(self, _: object) -> None:
-            if self.pending:
-                self.pending = False
-                notify()
+class _Record(np.void):  # type: ignore[misc]
+    """Unlike in `np.record`, a field such as `mean` comes before numpy's method of that name."""
 
-        def on_end(self, _: object) -> None: ...
+    def __getattribute__(self, name: str) -> Any:
+        return self[name] if name in super().__getattribute__("dtype").names else super().__getattribute__(name)
 
-    event.register("numba:compile", Once())
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
+
+
+def _with_attributes(value: Any) -> Any:
+    """The same arrays, with the fields of their records as attributes, which is how kernels reach them."""
+    if isinstance(value, np.ndarray) and value.dtype.names:
+        return value.view((_Record, value.dtype))
+    if hasattr(value, "_fields"):
+        return value._make(map(_with_attributes, value))
+    return value

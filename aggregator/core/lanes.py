@@ -8,9 +8,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from aggregator.core.jit import INLINED, primitive
 
 LANES = 16
 Lanes = Any
@@ -37,7 +40,7 @@ def _as_vector(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(np.copy)
 def load(_: Any, row: Any) -> Any:
     """The values of a contiguous row of `LANES` floats."""
 
@@ -47,7 +50,7 @@ def load(_: Any, row: Any) -> Any:
     return _LANES(row), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(np.copyto)
 def store(_: Any, row: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         builder.store(_as_vector(context, builder, value, args[1]), _address(context, builder, row, args[0]), align=8)
@@ -55,13 +58,13 @@ def store(_: Any, row: Any, value: Any) -> Any:
     return types.none(row, value), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(lambda number: np.full(LANES, number, float))
 def spread(_: Any, number: Any) -> Any:
     """The same number in every lane."""
     return _LANES(number), lambda context, builder, signature, args: _as_vector(context, builder, number, args[0])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(np.sum)
 def total(_: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         terms = [builder.extract_element(args[0], ir.IntType(32)(n)) for n in range(LANES)]
@@ -72,8 +75,8 @@ def total(_: Any, lanes: Any) -> Any:
     return types.float64(lanes), generate
 
 
-def _lane_by_lane(instruction: Callable[..., Any]) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
+def _lane_by_lane(plain: Callable[..., Any], instruction: Callable[..., Any]) -> Any:
+    @primitive(plain)
     def operation(_: Any, a: Any, b: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             left, right = _as_vector(context, builder, a, args[0]), _as_vector(context, builder, b, args[1])
@@ -85,17 +88,17 @@ def _lane_by_lane(instruction: Callable[..., Any]) -> Any:
 
 
 def _define(symbols: tuple[Any, Any], instruction: Callable[..., Any]) -> None:
-    operation = _lane_by_lane(lambda builder, a, b: instruction(builder, a, b, flags=["contract"]))
+    operation = _lane_by_lane(symbols[0], lambda builder, a, b: instruction(builder, a, b, flags=["contract"]))
 
     def implement(a: Any, b: Any) -> Any:
         return (lambda a, b: operation(a, b)) if _LANES in (a, b) else None
 
     for symbol in symbols:
-        overload(symbol, strict=False, jit_options={"forceinline": True, "no_cfunc_wrapper": True})(implement)
+        overload(symbol, strict=False, jit_options=INLINED)(implement)
 
 
-at_least = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
-at_most = _lane_by_lane(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+at_least = _lane_by_lane(np.maximum, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+at_most = _lane_by_lane(np.minimum, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 _define((operator.add, operator.iadd), ir.IRBuilder.fadd)
 _define((operator.sub, operator.isub), ir.IRBuilder.fsub)
 _define((operator.mul, operator.imul), ir.IRBuilder.fmul)

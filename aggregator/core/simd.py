@@ -7,34 +7,33 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from aggregator.core.jit import kernel
+from aggregator.core.jit import kernel, primitive
 
 _TAYLOR = tuple(1 / math.factorial(n) for n in range(13))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(lambda bits: np.int64(bits).view(np.float64))
 def _from_bits(_: Any, bits: Any) -> Any:
     return types.float64(types.int64), lambda context, builder, signature, args: builder.bitcast(
         args[0], ir.DoubleType()
     )
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(lambda condition, yes, no: np.float64(yes if condition else no))
 def choose(_: Any, condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no` with both worked out first: a branch may keep a loop from being vectorised."""
     signature = types.float64(types.boolean, types.float64, types.float64)
     return signature, lambda context, builder, signature, args: builder.select(*args)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(np.fmax)
 def larger(_: Any, a: Any, b: Any) -> Any:
     """`max` for a running maximum: LLVM does not vectorise a loop that carries numba's own."""
     return _llvm_function("llvm.maxnum")
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(np.fmin)
 def smaller(_: Any, a: Any, b: Any) -> Any:
     """`min`, likewise."""
     return _llvm_function("llvm.minnum")
@@ -50,7 +49,7 @@ def _llvm_function(name: str) -> Any:
     return types.float64(types.float64, types.float64), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@primitive(lambda terms, x: np.polyval(terms[::-1], x))
 def polynomial(_: Any, terms: Any, x: Any) -> Any:
     """Σ terms[n]·xⁿ for a tuple of terms, written out in full. Pairing them off (Estrin) shortens the wait."""
 

@@ -11,11 +11,11 @@ from aggregator.core.rounds import ISSUED, LATEST, Rounds
 from aggregator.engine.replayer import Replayer
 from aggregator.engine.series import Series
 from aggregator.evaluate import oracles
+from aggregator.evaluate.rivals import MAIN_RULES, Rival
 from aggregator.numerics import Floats
 from aggregator.settings import ReplaySettings
 
 Table = list[dict[str, Any]]
-MAIN_RULES = "mean", "median", "hedge", "squint", "nopa", "mlpol", "boa"
 CHUNK = 20_000
 
 
@@ -54,7 +54,7 @@ def compare(series: Series, scored: Rounds) -> tuple[Table, Table]:
 def _rerun(series: Series, scored: Rounds, rule: str) -> tuple[Floats, Floats]:
     """Another rule's forecasts and losses for the same rounds, with the same timing."""
     ours = series.book.mixer
-    book = Book(ours.under(rule))
+    book = Book(ours.under(Rival(chosen=rule) if rule in MAIN_RULES else rule))
     book.mixer.enrol(ours.names)
     forecasts, losses = np.empty(scored.size), np.empty(scored.size)
     vintages = series.job.vintages if isinstance(series.job, Replayer) and series.job.vintages.versions else None

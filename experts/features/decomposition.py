@@ -98,15 +98,19 @@ def _slopes(covariates: Floats, values: Floats) -> Floats:
 @compiled
 def _multiplies(values: Floats) -> bool:
     """Positive values are taken in logarithms, unless their changes are plainly more regular as they are."""
-    if values.min() <= 0:
-        return False
-    logs, steps = np.log(values), max(len(values) - 1, 1)
+    logs, mean_log = np.empty(len(values)), 0.0
+    for t in range(len(values)):  # array expressions take ten times as long to compile
+        if values[t] <= 0:
+            return False
+        logs[t] = np.log(values[t])
+        mean_log += logs[t] / len(values)
+    steps = max(len(values) - 1, 1)
     rise, growth = (values[-1] - values[0]) / steps, (logs[-1] - logs[0]) / steps
     plain = logged = 0.0
     for t in range(1, len(values)):
         plain += abs(values[t] - values[t - 1] - rise)
         logged += abs(logs[t] - logs[t - 1] - growth)
-    return bool(plain > 0.8 * logged * np.exp(logs.mean()) + 1e-9 * values[0])
+    return bool(plain > 0.8 * logged * np.exp(mean_log) + 1e-9 * values[0])
 
 
 @compiled
