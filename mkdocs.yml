@@ -2,6 +2,7 @@ site_name: forecast-aggregator
 strict: true
 use_directory_urls: false  # so that the pages also open from a folder
 exclude_docs: tools/
+extra_css: [site.css]
 hooks: [docs/tools/hooks.py]
 
 validation:
@@ -12,7 +13,7 @@ validation:
 theme:
   name: material
   font: false  # nothing is loaded from other hosts
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -20,7 +21,8 @@ theme:
       scheme: slate
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
