@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,25 +16,38 @@ from streams.table import Batch
 from streams.time.clock import DAY, MINUTE, SECOND, Span
 
 
+class Timing(NamedTuple):
+    """For each row: when it was issued, when its outcome is known, and its lead."""
+
+    origins: Ints
+    known: Ints
+    leads: Ints
+
+
 class Blocks:
-    """Follows a log from batch to batch. Rows that are issued together share an origin, a moment just before them."""
+    """Follows a log from batch to batch. A *block* is the rows that were issued together, and so share an origin.
+
+    Where the log states no origins, a block's origin is the moment just before its first time.
+    """
 
     def __init__(self, settings: ReplaySettings, layout: Layout) -> None:
         self.layout = layout
         self.stated = None if settings.block is None else length(settings.block, "--block")
-        self.delay = length(settings.delay, "--delay")
+        self.delay = length(settings.delay, "--delay") if layout.in_steps(settings.delay, "--delay") else 0
         self.waits_for_end = settings.stamps == "start" and bool(settings.origin)
-        """An interval that has only begun at the time of issue is not known."""
-        layout.in_steps(settings.delay, "--delay")
+        """Whether an outcome is known only a step after its time, which marks the start of its interval."""
         if settings.block is not None and layout.origin:
             raise InputError(
                 f"the column {layout.origin!r} already says which rows were issued together: leave out --block"
             )
         if settings.block is not None and layout.in_steps(settings.block, "--block") < 1:
             raise InputError(f"--block must be at least 1, not {settings.block}")
-        self.first_day = self.origin = self.start = self.time = EARLIEST
-        """The log's first midnight; and the last row's origin, the start of its block and its time."""
+        self.first_day = EARLIEST
+        """The log's first midnight, from which blocks of a duration are counted."""
+        self.origin = self.start = self.time = EARLIEST
+        """Of the last row: its origin, the start of its block, and its time."""
         self.count = 0
+        """How many rows there have been, where blocks are a count of them. The levels of a time count as one."""
 
     @property
     def block(self) -> int | Span:
@@ -54,44 +68,61 @@ class Blocks:
         unit = " steps" if isinstance(self.delay, int) else ""
         return issue + (f", each of which is known {self.delay}{unit} late" if self.delay else "")
 
-    def advanced(self, batch: Batch) -> tuple["Blocks", Ints, Ints, Ints]:
-        """A copy that has passed these rows, and each row's origin, moment at which its outcome is known, and lead."""
-        times, block, after = batch.times, self.block, copy.copy(self)
-        layout, clock = self.layout, self.layout.clock
-        if layout.origin:
-            origins = batch.columns[layout.origin]
+    def advanced(self, batch: Batch) -> tuple["Blocks", Timing]:
+        """A copy that has passed these rows, and their timing."""
+        after = copy.copy(self)
+        return after, after._advance(batch)
+
+    def _advance(self, batch: Batch) -> Timing:
+        times, block, column = batch.times, self.block, self.layout.origin
+        if column:
+            origins = batch.columns[column]
             starts = _carried(times, np.diff(origins, prepend=self.origin) != 0, self.start)
+            leads = self._leads(times, starts)
         elif isinstance(block, Span):
-            ending = int(layout.stamps == "end")  # midnight then belongs to the day before
-            if self.first_day == EARLIEST:
-                after.first_day = int(clock.instants(clock.wall(times[:1] - ending) // DAY * DAY)[0])
-            blocks = dataclasses.replace(clock, step=block)
-            starts = blocks.times(blocks.steps(times - ending, after.first_day), after.first_day) + ending
-            origins = starts - 1
+            starts = self._starts_by_clock(times, block)
+            origins, leads = starts - 1, self._leads(times, starts)
         else:
-            counted = np.diff(times, prepend=self.time) != 0 if layout.quantile else np.ones(len(times), bool)
-            places = self.count + np.cumsum(counted) - 1
-            starts = _carried(times, counted & (places % block == 0), self.start)
-            origins, after.count = starts - 1, int(places[-1]) + 1
+            is_counted = np.diff(times, prepend=self.time) != 0 if self.layout.quantile else np.ones(len(times), bool)
+            places = self.count + np.cumsum(is_counted) - 1
+            starts = _carried(times, is_counted & (places % block == 0), self.start)
+            origins, leads = starts - 1, places % block + 1
+            self.count = int(places[-1]) + 1
         origins = np.maximum.accumulate(np.maximum(origins, self.origin))
-        leads = places % block + 1 if not layout.origin and isinstance(block, int) else self._leads(times, starts)
         known = np.maximum(self.known(times), origins + 1)
-        if "late_by" in batch.columns:  # in seconds, where there are dates
-            late = np.nan_to_num(batch.columns["late_by"]).clip(0, 1e12) * (SECOND if clock.dated else 1)
+        self.origin, self.start, self.time = int(origins[-1]), int(starts[-1]), int(times[-1])
+        return self._as_stated(batch, Timing(origins, known, leads))
+
+    def _starts_by_clock(self, times: Ints, block: Span) -> Ints:
+        """When each time's block starts."""
+        clock = self.layout.clock
+        shift = int(self.layout.stamps == "end")  # midnight then belongs to the day before
+        if self.first_day == EARLIEST:
+            midnight = clock.wall(times[:1] - shift) // DAY * DAY
+            self.first_day = int(clock.instants(midnight)[0])
+        blocks = dataclasses.replace(clock, step=block)
+        return blocks.times(blocks.steps(times - shift, self.first_day), self.first_day) + shift
+
+    def _as_stated(self, batch: Batch, timing: Timing) -> Timing:
+        """With what the log's own columns `late_by` and `lead` say."""
+        origins, known, leads = timing
+        if "late_by" in batch.columns:
+            unit = SECOND if self.layout.clock.dated else 1
+            late = np.nan_to_num(batch.columns["late_by"]).clip(0, 1e12) * unit
             known += late.round().astype(np.int64)
         if "lead" in batch.columns:
             stated = batch.columns["lead"]
             leads = np.where((stated >= 1) & (stated < 2**31), stated, leads).astype(np.int64)
-            if layout.origin and not layout.quantile:
-                # A ledger scores the forecast for autumn's repeated hour twice, and `run` learned from it once.
-                known[1:][(np.diff(origins) == 0) & (np.diff(times) == 0) & (np.diff(leads) == 0)] = LATEST
-        after.origin, after.start, after.time = int(origins[-1]), int(starts[-1]), int(times[-1])
-        return after, origins, known, leads
+            if self.layout.origin and not self.layout.quantile:
+                # A ledger scores the forecast for autumn's repeated hour twice, but `run` learned from it only once.
+                is_repeat = (np.diff(origins) == 0) & (np.diff(batch.times) == 0) & (np.diff(leads) == 0)
+                known[1:][is_repeat] = LATEST
+        return Timing(origins, known, leads)
 
     def _leads(self, times: Ints, starts: Ints) -> Ints:
         clock, step, start = self.layout.clock, self.layout.step, int(times[0])
-        leads: Ints = (times - starts + step // 8) // step + 1
-        if clock.step and clock.step.on:
+        leads: Ints = (times - starts + step // 8) // step + 1  # an eighth allows for short months and days
+        if clock.step and clock.step.on:  # under a calendar, only open steps count
             first = np.where(clock.is_open(starts, start), clock.nearest(starts, start), clock.steps(starts, start) + 1)
             leads = clock.nearest(times, start) - first + 1
         return leads.clip(1, 2**31 - 1)
@@ -103,8 +134,8 @@ class Blocks:
         if steps and clock.step and clock.step.on:
             start = int(times[0])
             own = clock.nearest(times, start)
-            late: Ints = np.maximum(times - clock.times(own, start), 0)
-            return clock.times(own + steps, start) + late
+            jitter: Ints = np.maximum(times - clock.times(own, start), 0)
+            return clock.times(own + steps, start) + jitter
         if not steps or step < DAY:
             return times + steps * step
         if clock.step and clock.step.months:
@@ -112,7 +143,8 @@ class Blocks:
         return clock.instants(clock.wall(times) + steps * step)
 
 
-def _carried(values: Ints, fresh: np.ndarray, before: int) -> Ints:
-    """At each row, the value of the last row that is fresh."""
-    carried: Ints = np.append(before, values)[np.maximum.accumulate(np.where(fresh, np.arange(1, values.size + 1), 0))]
+def _carried(values: Ints, is_first: np.ndarray, before: int) -> Ints:
+    """At each row, the value of the latest row that `is_first`; `before` until there is one."""
+    latest = np.maximum.accumulate(np.where(is_first, np.arange(1, values.size + 1), 0))
+    carried: Ints = np.append(before, values)[latest]
     return carried

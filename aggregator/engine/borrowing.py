@@ -20,31 +20,31 @@ from aggregator.losses import Loss, Scorer, as_loss
 from aggregator.numerics import HUGE, LARGEST, Floats, Ints
 
 GRAIN = 2.0**-16
-"""Scores are multiples of this, so their sums are exact, and the same in any order."""
+"""Scaled errors are rounded to multiples of this, so that their sums are exact, and the same in any order."""
 MEMORY = 80.0
-"""In moments with an outcome."""
+"""Past errors fade by a factor of e over so many moments with an outcome."""
 SHRINKAGE = 64.0
 """This is added to both sums of errors, so that a few rounds count for little."""
 POWER = 10.0
 FADE = 50
 """After so many issues of its own, a series takes half the power."""
 LARGEST_SCORE = 50.0
-"""Of a round's mean error, in its series' unit. So no series or outcome outweighs all others."""
+"""A round's mean error counts as less than so many of its series' unit, so that none outweighs all others."""
 ROUNDS_AT_ONCE = 20_000
 
 
-class Scores(NamedTuple):
+class ScaledErrors(NamedTuple):
     names: list[str]
     moments: Ints
     sums: Floats
-    """For each moment and expert: the scaled errors of its peers on average, and its own, over its rounds."""
+    """Moments × experts × 2. Over an expert's rounds: the mean scaled error of all those present, and its own."""
 
     @staticmethod
-    def none() -> "Scores":
-        return Scores([], np.empty(0, np.int64), np.empty((0, 0, 2)))
+    def none() -> "ScaledErrors":
+        return ScaledErrors([], np.empty(0, np.int64), np.empty((0, 0, 2)))
 
     @staticmethod
-    def of(loss: Scorer, names: Sequence[str], known: Ints, *rounds: Floats) -> "Scores":
+    def of(loss: Scorer, names: Sequence[str], known: Ints, *rounds: Floats) -> "ScaledErrors":
         """From some rounds' forecasts, outcomes, quantile levels (0 for none) and units."""
         moments = np.unique(known)
         sums = np.zeros((moments.size, len(names), 2))
@@ -56,16 +56,18 @@ class Scores(NamedTuple):
         )
         entry(_add_rounds, loss, *arrays)(loss, *arrays)
         scored = sums.any(axis=(1, 2))
-        return Scores(list(names), moments[scored], sums[scored])
+        return ScaledErrors(list(names), moments[scored], sums[scored])
 
-    def plus(self, other: "Scores") -> "Scores":
+    def plus(self, other: "ScaledErrors") -> "ScaledErrors":
         if not other.moments.size:
             return self
-        names, moments = list(dict.fromkeys([*self.names, *other.names])), np.union1d(self.moments, other.moments)
-        sums, places = np.zeros((moments.size, len(names), 2)), {name: k for k, name in enumerate(names)}
+        names = list(dict.fromkeys([*self.names, *other.names]))
+        places = {name: k for k, name in enumerate(names)}
+        moments = np.union1d(self.moments, other.moments)
+        sums = np.zeros((moments.size, len(names), 2))
         sums[moments.searchsorted(self.moments), : len(self.names)] = self.sums
         sums[moments.searchsorted(other.moments)[:, None], [places[name] for name in other.names]] += other.sums
-        return Scores(names, moments, sums)
+        return ScaledErrors(names, moments, sums)
 
 
 class Borrowing:
@@ -76,44 +78,48 @@ class Borrowing:
         self.loss = as_loss(settings.loss or ("pinball" if layout.quantile else "square"))
         if settings.kind != "replay" and self.loss.kind == losses.PINBALL:
             self.loss = losses.Absolute()  # a pool's rule learns the median
-        # Scores of the very moment of an origin are left out: on live input, other series have yet to bring them.
+        # Errors count from just after their moment: on live input, other series have yet to bring theirs.
         self.lag = int(settings.kind != "replay" or layout.origin is not None)
-        self.scores, self.is_new = Scores.none(), True
+        self.scores, self.is_new = ScaledErrors.none(), True
         self.units: dict[str, float] = {}
         """Of each series: how far its experts lay apart, in the first round that was scored."""
-        self._tilts = Tilts(self.scores)
+        self._factors = PriorFactors(self.scores)
 
-    def survey(self) -> "Scoring":
-        return Scoring(self.loss, self.lag, self.units, counts_the_past=self.is_new)
+    def survey(self) -> "ErrorSurvey":
+        return ErrorSurvey(self.loss, self.lag, self.units, counts_the_past=self.is_new)
 
-    def take(self, surveys: Iterable["Scoring"]) -> None:
+    def take(self, surveys: Iterable["ErrorSurvey"]) -> None:
         for survey in surveys:
             self.scores = self.scores.plus(survey.total())
             self.units |= survey.new_units
-        self.is_new, self._tilts = False, Tilts(self.scores)
+        self.is_new, self._factors = False, PriorFactors(self.scores)
 
-    def verdict(self, names: Collection[str]) -> "Tilts":
-        return self._tilts
+    def verdict(self, names: Collection[str]) -> "PriorFactors":
+        return self._factors
 
 
 class _Forecasts(NamedTuple):
+    """Rounds that wait for their outcomes."""
+
+    names: list[str]
     head: Records
     values: Floats
 
 
-class Scoring:
+class ErrorSurvey:
     """Scores each round once, as soon as it has an outcome. Many series' rounds are scored together, for speed."""
 
     def __init__(self, loss: Loss, lag: int, units: Mapping[str, float], *, counts_the_past: bool) -> None:
+        """`counts_the_past` is for a new stage, which has not seen the rounds that a series learns again."""
         self.loss, self.lag, self.units, self.counts_the_past = loss, lag, units, counts_the_past
         self.new_units: dict[str, float] = {}
-        self._scores = Scores.none()
+        self._scores = ScaledErrors.none()
         self._waiting: dict[tuple[str, ...], list[tuple[Ints, Floats, Floats, Floats, Floats]]] = {}
         self._rounds = 0
 
     def take(self, series: Series, events: Iterable[Event]) -> None:
-        unanswered: list[tuple[list[str], _Forecasts]] | None = [] if self.counts_the_past else None
-        fresh: list[tuple[list[str], _Forecasts]] = []
+        unanswered: list[_Forecasts] = []
+        has_books_rounds = self.counts_the_past  # a new stage meets them again among the events
         skipping = False
         for event in events:
             if isinstance(event, End):
@@ -124,16 +130,18 @@ class Scoring:
                 y = event.head["y"] if event.first is None else event.first
                 self._add(series.name, event.names, event.head, event.values, y)
                 if (blank := np.isnan(y)).any():
-                    fresh.append((event.names, _Forecasts(event.head[blank], event.values[blank])))
+                    unanswered.append(_Forecasts(event.names, event.head[blank], event.values[blank]))
             elif isinstance(event, Outcomes) and not skipping:
-                unanswered = (_unanswered(series) if unanswered is None else unanswered) + fresh
-                unanswered, fresh = [left for one in unanswered if (left := self._answer(series.name, *one, event))], []
+                if not has_books_rounds:
+                    unanswered.insert(0, _unanswered(series))
+                    has_books_rounds = True
+                unanswered = [rest for rounds in unanswered if (rest := self._answer(series.name, rounds, event))]
 
-    def total(self) -> Scores:
+    def total(self) -> ScaledErrors:
         scorer, _callbacks = losses.bind(self.loss)
         for names, parts in self._waiting.items():
             known, *rounds = map(np.concatenate, zip(*parts, strict=True))
-            self._scores = self._scores.plus(Scores.of(scorer, names, known + self.lag, *rounds))
+            self._scores = self._scores.plus(ScaledErrors.of(scorer, names, known + self.lag, *rounds))
         self._waiting, self._rounds = {}, 0
         return self._scores
 
@@ -150,7 +158,7 @@ class Scoring:
             self.total()
 
     def _first_unit(self, series: str, head: Records, values: Floats, y: Floats) -> float:
-        """0 until a round with an outcome has experts that differ. Earlier rounds tell nothing about them."""
+        """A series' unit, or 0 until it has a round with an outcome whose experts differ."""
         scorer, _callbacks = losses.bind(self.loss)
         order = head["known"].argsort(kind="stable")
         arrays = values[order], y[order], head["tau"][order], np.empty(values.shape[1])
@@ -158,25 +166,23 @@ class Scoring:
             self.new_units[series] = unit
         return unit
 
-    def _answer(
-        self, series: str, names: list[str], rounds: _Forecasts, outcomes: Outcomes
-    ) -> tuple[list[str], _Forecasts] | None:
+    def _answer(self, series: str, rounds: _Forecasts, outcomes: Outcomes) -> _Forecasts | None:
         """Score the rounds that these outcomes answer. Returns the rest, if any."""
-        head, values = rounds
+        names, head, values = rounds
         rows, y = look_up(head[outcomes.field], outcomes.keys, outcomes.y)
         self._add(series, names, head[rows], values[rows], y)
-        return (names, _Forecasts(np.delete(head, rows), np.delete(values, rows, 0))) if len(rows) < len(head) else None
+        return _Forecasts(names, np.delete(head, rows), np.delete(values, rows, 0)) if len(rows) < len(head) else None
 
 
-def _unanswered(series: Series) -> list[tuple[list[str], _Forecasts]]:
+def _unanswered(series: Series) -> _Forecasts:
     """The rounds that a series' book will learn from, and that have no outcome."""
     rounds = series.book.open
     rounds = rounds.where(np.isnan(rounds.head["y"]) & (rounds.head["role"] != RECORDED))
-    return [(series.book.mixer.names[: rounds.given.shape[1]], _Forecasts(rounds.head, rounds.given))]
+    return _Forecasts(series.book.mixer.names[: rounds.given.shape[1]], rounds.head, rounds.given)
 
 
-class Tilts:
-    def __init__(self, scores: Scores) -> None:
+class PriorFactors:
+    def __init__(self, scores: ScaledErrors) -> None:
         self.scores = scores
 
     @functools.cached_property
@@ -186,8 +192,9 @@ class Tilts:
         A first row stands for the time before any score, and a last column for an expert without one.
         """
         recent = self.scores.sums.copy()
-        entry(_remember, recent)(recent)
-        return np.pad(POWER * np.log((recent[..., 0] + SHRINKAGE) / (recent[..., 1] + SHRINKAGE)), ((1, 0), (0, 1)))
+        entry(_discounted_sums, recent)(recent)
+        peers, own = np.moveaxis(recent + SHRINKAGE, -1, 0)
+        return np.pad(POWER * np.log(peers / own), ((1, 0), (0, 1)))
 
     def apply(self, series: Series, event: Event) -> None:
         if not isinstance(event, Issue) or event.ages is None:
@@ -217,6 +224,7 @@ def _errors(loss: Scorer, tau: float, given: Floats, y: float, own: Floats) -> f
 
 
 def _first_spread(loss: Scorer, given: Floats, y: Floats, taus: Floats, own: Floats) -> float:
+    """The experts' mean error against their own mean, in the first round with an outcome where that is not 0."""
     for i in range(y.size):
         present = total = 0.0
         for k in range(own.size):
@@ -241,8 +249,8 @@ def _add_rounds(
                     sums[slots[i], k, 1] += np.rint(own[k] * grains) * GRAIN
 
 
-def _remember(sums: Floats) -> None:
-    """Add to each moment what is left of those before it."""
+def _discounted_sums(sums: Floats) -> None:
+    """In place: add to each moment's errors what is left of the earlier ones."""
     for t in range(1, sums.shape[0]):
         for k in range(sums.shape[1]):
             sums[t, k, 0] += (1 - 1 / MEMORY) * sums[t - 1, k, 0]

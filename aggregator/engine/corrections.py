@@ -8,7 +8,7 @@ import numpy as np
 from aggregator.numerics import Floats
 
 MANY = 20
-"""From so many revisions on, a factor that they share is named."""
+"""With at least so many revisions, a factor that all share is pointed out as a possible change of unit."""
 
 
 class Corrections:
@@ -18,9 +18,10 @@ class Corrections:
         self.last_issue: int | None = None
         """The first target of the last issue before them."""
         self._least, self._greatest = np.inf, -np.inf
+        """The range of the factors by which outcomes were revised."""
 
     def add_outcomes(self, before: Floats, after: Floats) -> None:
-        """Of outcomes that have changed."""
+        """Count outcomes that have changed. NaN is none."""
         revised = np.isfinite(before) & np.isfinite(after)
         self.add("revised", int(revised.sum()))
         self.add("withdrawn", int(np.isnan(after).sum()))
@@ -37,7 +38,9 @@ class Corrections:
             counts = ", ".join(f"{count:,} {what}" for what, count in self.counts.items())
             yield f"stored values have changed ({counts}), so what follows them is learned again"
         factor = (self._least + self._greatest) / 2 if self._least <= self._greatest else 1.0
-        if self.counts["revised"] >= MANY and self._greatest - self._least < 0.02 * abs(factor) < 0.2 * abs(factor - 1):
+        is_shared = self._greatest - self._least < 0.02 * abs(factor)
+        is_far_from_one = abs(factor - 1) > 0.1 * abs(factor)
+        if self.counts["revised"] >= MANY and is_shared and is_far_from_one:
             yield (
                 f"{self.counts['revised']:,} outcomes are all {factor:.3g} times what they were: is the unit another? "
                 "The forecasts on record keep theirs, and --score-from leaves them out of the scores"

@@ -12,7 +12,7 @@ from streams.time.clock import DAY, WEEK, Clock, Span
 from streams.time.fitting import better_step, find_step, misfit, refined
 
 MOST_ROWS, LONGEST = 512, 4 * WEEK
-"""Opening hours take some nights and a weekend to show, which may be far more rows than a step does."""
+"""The watch for a calendar ends by then. Opening hours take some nights and a weekend to show."""
 
 
 @dataclass(frozen=True)
@@ -28,24 +28,26 @@ class Early:
         return Early((*self.arrivals, arrival), times, self.times.size)
 
     def new_step(self, clock: Clock, settings: JobSettings) -> Span | None:
-        """What these rows show beyond the clock's step. Rows that keep no step are refused."""
-        times, step, is_young = self.times, clock.step, self.earlier < EARLY_ROWS
+        """The finer step or the calendar that these rows show, if any. Rows that keep no step are refused."""
+        times, step = self.times, clock.step
+        is_young = self.earlier < EARLY_ROWS
         if times.size == self.earlier:
             return None
-        if settings.step and step:
+        if settings.step and step:  # a given step only learns where its periods start
             seen = refined(step, find_step(times, clock)) if times.size <= EARLY_ROWS else step
             return seen if seen.phase is not None and seen != step else None
-        # The reader has seen all of a complete input, of which this may be only the start.
+        # The reader has found a complete input's step from all its rows, of which these may be only the first.
         is_whole_input = self.arrivals[-1].kind == "rows" and not self.earlier
         better = None if step and is_whole_input and times.size > EARLY_ROWS else better_step(times, clock)
         if better and step and not is_young and not _differ_in_hours(step, better):
-            better = None
+            better = None  # after the first rows, only the opening hours may still change
         is_judged = is_whole_input or (is_young and times.size >= EARLY_ROWS)
         if is_judged and (fault := misfit(times, replace(clock, step=better or step), sparse=bool(settings.series))):
             raise InputError(fault)
         return better
 
     def is_over(self, clock: Clock, settings: JobSettings) -> bool:
+        """Whether enough rows have come for the step and the calendar to be settled."""
         times, step = self.times, clock.step
         if times.size < EARLY_ROWS or step is None:
             return False

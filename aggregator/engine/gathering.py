@@ -22,12 +22,16 @@ from streams.time.extent import Extent
 
 
 class Gathering(Forecaster):
-    """Arrivals are whole periods, as `rows`; and `events`, or those that are `held` after a complete input."""
+    """Adds two kinds of arrival to the `rows`, which here are whole periods.
+
+    `events` are live rows. `held` has the rows at the end of a complete input, whose period is not whole yet.
+    """
 
     def __init__(self, settings: PoolSettings, layout: Layout) -> None:
         super().__init__(settings, layout)
-        periods, alike = Periods(layout.clock, layout.stamps == "end"), [*layout.forecasts, *layout.baselines]
-        self.gatherer = Gatherer(periods, str(settings.resample), layout.target, alike)
+        periods = Periods(layout.clock, layout.stamps == "end")
+        gathered_like_target = [*layout.forecasts, *layout.baselines]
+        self.gatherer = Gatherer(periods, str(settings.resample), layout.target, gathered_like_target)
         self._seen: tuple[int, int] | None = None
         """For live input: the last time that an earlier invocation had, and how many rows at it may come again."""
 
@@ -35,9 +39,9 @@ class Gathering(Forecaster):
         return vars(self) | {"_seen": None}
 
     def arrivals(self, table: Table, joins: Sequence[Join]) -> Iterator[Arrival]:
-        gatherer = copy.copy(self.gatherer)
-        periods = _Fed(table, lambda events: self._whole_periods(events, table, gatherer) if not table.live else ())
-        closing = []
+        gatherer = copy.copy(self.gatherer)  # the job's own changes only when it takes an arrival
+        periods = _Mapped(table, lambda events: self._whole_periods(events, table, gatherer) if not table.live else ())
+        closing = []  # instructions, which must follow all rows
         for arrival in super().arrivals(periods, joins):
             if arrival.kind in ("reissue", "as_of"):
                 closing.append(arrival)
@@ -48,17 +52,19 @@ class Gathering(Forecaster):
             yield from (Arrival("events", events) for events in unseen if len(events))
         elif gatherer.held and gatherer.open >= self.gatherer.open:
             yield Arrival("held", replace(gatherer.held, rows=np.full(len(gatherer.held), gatherer.open)))
-            if not table.series and (waiting := self._waiting()):
-                table.notes.append(waiting)
+            if not table.series and (note := self._unfinished()):
+                table.notes.append(note)
         yield from closing
 
     def take(self, arrival: Arrival) -> Iterator[Event]:
         kind, batch = arrival
         gatherer = self.gatherer
         if kind == "held":
-            gatherer.held, gatherer.open = replace(batch, rows=gatherer.periods.of(batch.times)), int(batch.rows[0])
+            # The arrival's `rows` all name the open period, and the gatherer's name each event's own.
+            gatherer.open = int(batch.rows[0])
+            gatherer.held = replace(batch, rows=gatherer.periods.of(batch.times))
         elif kind == "events":
-            if gatherer.periods.of(batch.times[:1])[0] < gatherer.open - 1:
+            if self._period_of(int(batch.times[0])) < gatherer.open - 1:
                 raise InputError(
                     f"{self.clock.text(batch.times[0])} comes too late: rows join the open period or the one before"
                 )
@@ -71,8 +77,10 @@ class Gathering(Forecaster):
     def finish(self) -> Iterator[Event]:
         """Where a pipe ends, its last period may be whole, as a file's is."""
         if self._seen and (held := self.gatherer.held) and self.stated_as_of() is None:
-            (extent := Extent()).add(held.times, self.clock.wall(held.times))
-            yield from self._feed_periods(self.gatherer.take(held[:0], self.gatherer.periods.first_unfinished(extent)))
+            extent = Extent()
+            extent.add(held.times, self.clock.wall(held.times))
+            until = self.gatherer.periods.first_unfinished(extent)
+            yield from self._feed_periods(self.gatherer.take(held[:0], until))
             yield from self.advance()
         if self.history.newest < 0:
             raise InputError(f"no period of {self.clock.step} is whole yet: give more rows, or a shorter --step")
@@ -81,24 +89,31 @@ class Gathering(Forecaster):
     def report(self, summary: Summary) -> None:
         super().report(summary)
         summary["timing"] += f"; each step is the {self.settings.resample} of its rows"
-        summary["unfinished"] = self._waiting()
+        summary["unfinished"] = self._unfinished()
 
     def _feed_periods(self, periods: Batch) -> Iterator[Event]:
         if len(periods):
             yield from super().take(Arrival("live", periods))
 
+    def _period_of(self, time: int) -> int:
+        return int(self.gatherer.periods.of(np.array([time]))[0])
+
     def _forget_events_after(self, moment: int) -> None:
         """The period of this moment stays whole."""
         gatherer = self.gatherer
-        following = int(gatherer.periods.of(np.array([moment]))[0]) + 1
+        following = self._period_of(moment) + 1
         if gatherer.held and following <= gatherer.open:
             gatherer.held, gatherer.open = None, following
         elif gatherer.held:
             gatherer.held = gatherer.held[gatherer.held.times <= moment]
 
-    def _waiting(self) -> str | None:
+    def _unfinished(self) -> str | None:
+        """A note on the rows whose period is not whole yet, if there are any."""
         gatherer, held = self.gatherer, self.gatherer.held
-        if not held or not (count := np.isfinite(held.columns[self.layout.target][held.rows >= gatherer.open]).sum()):
+        if not held:
+            return None
+        outcomes = held.columns[self.layout.target][held.rows >= gatherer.open]
+        if not (count := np.isfinite(outcomes).sum()):
             return None
         period = self.clock.text(gatherer.periods.stamps(np.array([gatherer.open]))[0])
         return f"the period {period} is unfinished, so the {count:,} rows from there on are not used yet"
@@ -109,7 +124,7 @@ class Gathering(Forecaster):
             yield batch
 
     def _whole_periods(self, batches: Iterator[Batch], table: Table, gatherer: Gatherer) -> Iterator[Batch]:
-        """A complete input takes the place of earlier ones from its first row on."""
+        """The whole periods of a complete input, which takes the place of earlier inputs from its first row on."""
         periods, extent, whole_from = gatherer.periods, Extent(), NO_TIME
         for events in self._events(batches):
             if not extent.last:
@@ -119,25 +134,28 @@ class Gathering(Forecaster):
                 yield rows
         if gatherer.held:
             until = periods.first_unfinished(table.extent or extent) if table.extent or extent.last else NO_TIME
-            if (as_of := self.stated_as_of()) is not None:  # it ends the last period, but stale data are not zeros
-                present = int(periods.of(np.array([as_of + periods.ending]))[0])
+            if (as_of := self.stated_as_of()) is not None:
+                # The moment of issue closes the open period, but no later one: stale data must not become zeros.
+                present = self._period_of(as_of + periods.ending)
                 until = max(until, min(present, gatherer.open + 1))
             if len(rows := gatherer.take(gatherer.held[:0], until)):
                 yield rows
 
     def _reopen(self, gatherer: Gatherer, start: int) -> int:
-        """Forget the events from `start` on. Returns the first period that those kept and those to come hold whole."""
-        held, periods = gatherer.held, gatherer.periods
-        if not held:
+        """Forget the events from `start` on. Returns the first period that can be whole, or `NO_TIME` if all can."""
+        if not (held := gatherer.held):
             return NO_TIME
-        period = int(periods.of(np.array([start]))[0])
+        period = self._period_of(start)
         if period >= held.rows.min():
-            gatherer.held, gatherer.open = held[held.times < start], min(gatherer.open, period)
+            gatherer.held = held[held.times < start]
+            gatherer.open = min(gatherer.open, period)
             return NO_TIME
-        is_first = not self.schedule or period <= periods.of(np.array([self.schedule.axis.start]))[0]
-        whole_from = period + (not is_first and periods.of(np.array([start - 1]))[0] == period)
-        gatherer.held, gatherer.open = None, whole_from
-        return whole_from
+        # This period's earlier events are no longer held. If the input starts inside it, its stored value stands.
+        is_first = not self.schedule or period <= self._period_of(self.schedule.axis.start)
+        starts_inside = not is_first and self._period_of(start - 1) == period
+        gatherer.held = None
+        gatherer.open = period + 1 if starts_inside else period
+        return gatherer.open
 
     def _unseen_events(self, events: Batch) -> Batch:
         """Live input that starts again from earlier rows skips those that were counted."""
@@ -145,15 +163,17 @@ class Gathering(Forecaster):
             held = self.gatherer.held
             times = held.times[np.isfinite(held.columns[self.layout.target])] if held else events.times[:0]
             last = int(times.max(initial=NO_TIME))
-            self._seen = last, int((times == last).sum()) * bool(events.times[0] < last)
+            starts_earlier = events.times[0] < last  # else its rows at that time are further ones, not repeats
+            self._seen = last, int((times == last).sum()) if starts_earlier else 0
         last, count = self._seen
-        again = np.flatnonzero(events.times == last)[:count]
-        self._seen, new = (last, count - again.size), events.times >= last
-        new[again] = False
-        return events[new]
+        repeats = np.flatnonzero(events.times == last)[:count]
+        self._seen = last, count - repeats.size
+        is_new = events.times >= last
+        is_new[repeats] = False
+        return events[is_new]
 
 
-class _Fed(View):
+class _Mapped(View):
     """A table whose batches pass through a function."""
 
     def __init__(self, table: Table, through: Callable[[Iterator[Batch]], Any]) -> None:

@@ -62,7 +62,7 @@ class Layout:
 
     @functools.cached_property
     def step(self) -> int:
-        """The step in the unit of the times, nominally."""
+        """The step's usual length, in the unit of the times. Until it is known, a day or 1."""
         if step := self.clock.step:
             return step.micros or round(step.seconds * 1e6)
         return DAY if self.clock.dated else 1
@@ -97,8 +97,10 @@ class Layout:
         if not self.clock.dated:
             raise InputError(f"{option} {value} needs a column of dates; without one, give a count of steps")
         if weekly := self.clock.step and self.clock.step.weekly:
-            return weekly.most_in(abs(amount.length)) * (-1 if amount.length < 0 else 1)
-        digits = 1 if self.step > 27 * DAY or (self.clock.step and self.clock.step.on) else 6  # months differ in length
+            count = weekly.most_in(abs(amount.length))
+            return -count if amount.length < 0 else count
+        follows_months = self.step > 27 * DAY or (self.clock.step and self.clock.step.on)
+        digits = 1 if follows_months else 6  # months differ in length, so their ratios are only roughly whole
         return math.ceil(round(amount.seconds * 1e6 / self.step, digits))
 
 
@@ -111,18 +113,25 @@ def outcomes_of(batch: Batch, target: str) -> Floats:
 def find_columns(names: Names, option: str, table: Table, joins: Sequence[Join], *, text: bool = False) -> list[str]:
     """The columns that an option names, which must be in the input or in a joined file."""
     tables = table, *(join.table for join in joins)
-    numeric, words = [name for t in tables for name in t.numeric], [name for t in tables for name in t.text]
-    spellings = {folded(name): name for name in numeric + words} | {name: name for name in numeric + words}
-    found = [spellings.get(name) or spellings.get(folded(name), name) for name in split_names(names, numeric + words)]
-    # Joined files that share a column's name are all meant by it.
+    numeric = [name for one in tables for name in one.numeric]
+    words = [name for one in tables for name in one.text]
+    columns = numeric + words
     joined = [name for join in joins for name in join.columns]
-    shared = {name: [own for own in joined if folded(own).endswith(f":{folded(name)}")] for name in found}
-    found = [own for name in found for own in (shared[name] if name not in numeric + words else ()) or [name]]
+    found = [column for name in split_names(names, columns) for column in _meant(name, columns, joined)]
     for name in found:
         if name == table.target:
             raise InputError(f"{option} names the target {name!r}, which would give away the outcome")
         if name in words and not text:
             raise InputError(f"{option} needs numbers, but the column {name!r} of {table.name} holds text")
-        if name not in numeric + words:
-            raise InputError(f"{option}: {table.name} has no column {name!r}; {choices(name, numeric + words)}")
+        if name not in columns:
+            raise InputError(f"{option}: {table.name} has no column {name!r}; {choices(name, columns)}")
     return found
+
+
+def _meant(name: str, columns: list[str], joined: list[str]) -> list[str]:
+    """The column of this name, exactly or as `folded`. Or else those that joined files have, each as FILE:NAME."""
+    if name in columns:
+        return [name]
+    wanted = folded(name)
+    alike = [column for column in columns if folded(column) == wanted]
+    return alike[-1:] or [column for column in joined if folded(column).endswith(f":{wanted}")] or [name]

@@ -11,12 +11,13 @@ from streams.reshape.joins import Join
 from streams.table import Batch, Table
 
 
-def experts_in(settings: ReplaySettings, layout: Layout, table: Table, joins: Sequence[Join]) -> list[str]:
+def find_experts(settings: ReplaySettings, layout: Layout, table: Table, joins: Sequence[Join]) -> list[str]:
+    """Those that the settings name, or else all columns of numbers that have no other role."""
     named = split_names(settings.ignore, [*table.numeric, *table.text])
-    ignored = find_columns(
-        [name for name in named if name not in (*table.time, table.origin)], "--ignore", table, joins, text=True
-    )
-    numeric = dict.fromkeys(name for t in (table, *(join.table for join in joins)) for name in t.numeric)
+    named = [name for name in named if name not in (*table.time, table.origin)]
+    ignored = find_columns(named, "--ignore", table, joins, text=True)
+    tables = table, *(join.table for join in joins)
+    numeric = dict.fromkeys(name for one in tables for name in one.numeric)
     others = {*ignored, *layout.baselines, layout.quantile, layout.target, *table.counters}
     experts = list(layout.forecasts) or [
         name for name in numeric if name not in others and not is_no_expert(name, numeric)
@@ -30,5 +31,6 @@ def experts_in(settings: ReplaySettings, layout: Layout, table: Table, joins: Se
 
 
 def experts_of(layout: Layout, batch: Batch) -> list[str]:
+    """The experts among the columns of a batch that has been read."""
     roles = layout.target, layout.origin, layout.quantile, "lead", "late_by", *layout.baselines
     return [name for name in batch.columns if name not in roles or name in layout.forecasts]

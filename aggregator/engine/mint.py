@@ -14,21 +14,26 @@ from aggregator.numerics import Floats
 
 LEAST_SHRINKAGE = 0.05
 LARGEST_SURPRISE = 10.0
-"""An error counts as at most so many times what nine in ten of its series' stay within."""
+"""A series' errors are limited to so many times the 90th percentile of their sizes."""
 LEAST_VARIANCE = 1e-12
 """As a share of the largest."""
 
 
 class Covariance(NamedTuple):
-    """diag(own) + sharedᵀ·shared"""
+    """W = diag(own) + sharedᵀ·shared, with a column for each sum and then for each lowest series."""
 
     own: Floats
     shared: Floats
 
 
 def covariance(members: sparse.csr_array, errors: Floats, sizes: Floats) -> Covariance:
-    """From a row of errors for each time, with NaN for none. A series that has none errs as its size suggests."""
-    counts, errors = np.isfinite(errors).sum(axis=0), _limited(np.nan_to_num(errors))
+    """From a row of errors for each time, with NaN for none.
+
+    `members` has a row for each sum, with a 1 for each of its series. A series without errors gets a variance in
+    proportion to its size.
+    """
+    counts = np.isfinite(errors).sum(axis=0)
+    errors = _limited(np.nan_to_num(errors))
     # Long leads and cold experts make some times' errors larger throughout, and must not drown the others'.
     levels = np.sqrt((_standardised(errors) ** 2).mean(axis=1))
     errors = errors[levels > 0] / levels[levels > 0, None]
@@ -39,16 +44,16 @@ def covariance(members: sparse.csr_array, errors: Floats, sizes: Floats) -> Cova
     standard = _standardised(errors)
     share = shrinkage(standard)
     shared = standard * np.sqrt((1 - share) * variances / max(len(errors), 1))
-    if len(shared) > sizes.size:
+    if len(shared) > sizes.size:  # the same product from fewer rows
         shared = np.asarray(np.linalg.qr(shared, mode="r"))
     own = share * variances
-    # A diagonal takes a sum's series for independent. Where they err together, the sum knows that much more than they.
+    # A diagonal takes a sum's series for independent. Where they err together, the sum's forecast deserves more trust.
     own[: members.shape[0]] /= _togetherness(members, errors[:, members.shape[0] :])
     return Covariance(np.maximum(own, LEAST_VARIANCE * variances.max() or 1.0), shared)
 
 
 def shrinkage(standard: Floats) -> float:
-    """The share of the correlations that is noise (Schäfer and Strimmer 2005), for errors that follow each other."""
+    """The share of the correlations that is noise (Schäfer and Strimmer 2005), allowing for autocorrelated errors."""
     count, squares = len(standard), standard**2
     if count < 3:
         return 1.0
@@ -61,15 +66,17 @@ def shrinkage(standard: Floats) -> float:
 
 
 def reconcile(members: sparse.csr_array, forecasts: Floats, errors: Covariance) -> Floats:
-    """The lowest series' forecasts. `forecasts` has a row for each sum and then each of those, and a column a time."""
+    """The lowest series' reconciled forecasts. Rows are the sums and then the lowest series, and columns are times."""
     count = members.shape[0]
-    gaps = sparse.hstack([sparse.eye_array(count), -members], format="csr")
-    diagonal = gaps @ sparse.diags_array(errors.own) @ gaps.T
-    solver = splu(sparse.csc_array(diagonal), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
-    # The shared part enters by Woodbury's identity.
-    shared = gaps @ errors.shared.T
-    plain, bent = solver.solve(gaps @ forecasts), solver.solve(shared)
-    pulls = gaps.T @ (plain - bent @ np.linalg.solve(np.eye(shared.shape[1]) + shared.T @ bent, shared.T @ plain))
+    C = sparse.hstack([sparse.eye_array(count), -members], format="csr")
+    # C·W·Cᵀ = A + U·Uᵀ, where A is sparse and U has few columns. Woodbury's identity gives its inverse.
+    A = C @ sparse.diags_array(errors.own) @ C.T
+    U = C @ errors.shared.T
+    solve = splu(sparse.csc_array(A), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve
+    solved_gaps, solved_U = solve(C @ forecasts), solve(U)
+    capacitance = np.eye(U.shape[1]) + U.T @ solved_U
+    multipliers = solved_gaps - solved_U @ np.linalg.solve(capacitance, U.T @ solved_gaps)
+    pulls = C.T @ multipliers
     moves = errors.own[:, None] * pulls + errors.shared.T @ (errors.shared @ pulls)
     return np.asarray((forecasts - moves)[count:])
 

@@ -4,15 +4,17 @@ A rule learns from its own forecast, whatever is issued. So a copy of each book 
 real one then issues and scores the reconciled ones. The stage keeps nothing: past errors are in the books.
 """
 
+import bisect
 import copy
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from aggregator.core.book import Update
 from aggregator.core.rounds import EARLIEST, LATEST, Records, look_up
 from aggregator.engine import mint
 from aggregator.engine.events import Event, Issue
@@ -28,7 +30,7 @@ OUTCOME = np.dtype([("series", "i8"), ("time", "i8"), ("known", "i8"), ("error",
 
 
 class Rehearsal:
-    """Each series' own forecasts and their errors, beside the forecasts that it has issued earlier."""
+    """The survey: a copy of each book takes the events, to show its series' own forecasts and their errors."""
 
     def __init__(self) -> None:
         self.found: dict[str, tuple[Records, Records]] = {}
@@ -36,21 +38,26 @@ class Rehearsal:
         """How far back all these series' books reach."""
 
     def take(self, series: Series, events: Iterable[Event]) -> None:
-        events, past, twin = list(events), series.book.recent().head, copy.copy(series)
+        events, past = list(events), series.book.recent().head
         forecasts, outcomes = [_forecasts(past, is_new=False)], [_outcomes(past)]
         if any(isinstance(event, Issue) and len(event.head) for event in events):
-            twin.book, twin.absences, twin.naive = copy.deepcopy((series.book, series.absences, series.naive))
-            twin.facts = None
-        else:
-            events = []
-        for event in events:
-            if isinstance(event, Issue):  # a book writes in what it is given
-                event = dataclasses.replace(event, head=event.head.copy(), values=event.values.copy())
-            if update := twin.post(event):
+            for update in _rehearsed(series, events):
                 forecasts.append(_forecasts(update.issued.head, is_new=True))
                 outcomes += [_outcomes(update.scored.head), _outcomes(update.amended.head)]
         self.found[series.name] = np.concatenate(forecasts), np.concatenate(outcomes)
         self.patience = min(self.patience, series.job.layout.patience)
+
+
+def _rehearsed(series: Series, events: Iterable[Event]) -> Iterator[Update]:
+    """What these events would add to a series' record. The series and the events stay as they are."""
+    twin = copy.copy(series)
+    twin.book, twin.absences, twin.naive = copy.deepcopy((series.book, series.absences, series.naive))
+    twin.facts = None
+    for event in events:
+        if isinstance(event, Issue):  # a book writes in what it is given
+            event = dataclasses.replace(event, head=event.head.copy(), values=event.values.copy())
+        if update := twin.post(event):
+            yield update
 
 
 class Reconciled(NamedTuple):
@@ -61,11 +68,10 @@ class Reconciled(NamedTuple):
         if not isinstance(event, Issue) or series.name not in self.forecasts:
             return
         own, head = self.forecasts[series.name], event.head
-        origins = np.unique(head["origin"])
-        ends = (rows["origin"].searchsorted(origins + after) for rows in (head, own) for after in (0, 1))
-        for start, stop, first, last in zip(*ends, strict=True):
-            rows, values = look_up(head["time"][start:stop], own["time"][first:last], own["value"][first:last])
-            head["reconciled"][start + rows] = values
+        for origin in np.unique(head["origin"]).tolist():
+            rounds, reconciled = _of_origin(head, origin), _of_origin(own, origin)
+            rows, values = look_up(rounds["time"], reconciled["time"], reconciled["value"])
+            rounds["reconciled"][rows] = values
 
 
 class Reconciliation:
@@ -76,7 +82,8 @@ class Reconciliation:
         self._reconciled: dict[str, Records] = {}
 
     def arrange(self, groups: Groups, notes: list[str]) -> None:
-        lowest = {name: place for place, name in enumerate(dict.fromkeys(n for own in groups.values() for n in own))}
+        names = dict.fromkeys(name for members in groups.values() for name in members)
+        lowest = {name: place for place, name in enumerate(names)}
         self.members, self.names = membership(groups, lowest), [*groups, *lowest]
         self.notes, self.skipped = notes, 0
         """How many forecasts of sums were left as they were, for lack of one of their series'."""
@@ -90,17 +97,21 @@ class Reconciliation:
         parts = [(np.empty(0, FORECAST), np.empty(0, OUTCOME))]
         for place, name in enumerate(self.names):
             if name in found:
-                found[name][0]["series"] = found[name][1]["series"] = place
-                parts.append(found[name])
+                own_forecasts, own_outcomes = found[name]
+                own_forecasts["series"] = own_outcomes["series"] = place
+                parts.append((own_forecasts, own_outcomes))
         forecasts, outcomes = map(np.concatenate, zip(*parts, strict=True))
         if not forecasts["is_new"].any():
             return
-        (first, last), patience = self._spans(forecasts), min(survey.patience for survey in surveys)
-        forecasts, past = forecasts[forecasts["origin"].argsort(kind="stable")], _Past(outcomes, len(self.names))
+        first, last = self._spans(forecasts)
+        patience = min(survey.patience for survey in surveys)
+        past = _PastErrors(outcomes, len(self.names))
+        forecasts = forecasts[forecasts["origin"].argsort(kind="stable")]
         for issue in np.split(forecasts, np.flatnonzero(np.diff(forecasts["origin"])) + 1):
             if issue["is_new"].any():
                 origin = int(issue["origin"][0])
-                self._reconcile(issue, *past.known_at(origin, patience), (first <= origin) & (origin <= last))
+                errors, is_signed = past.known_at(origin, patience)
+                self._reconcile(issue, errors, is_signed, is_due=(first <= origin) & (origin <= last))
         if self.skipped:
             self.notes.append(
                 f"{self.skipped:,} forecasts of sums are not reconciled, since one of their series has no forecast "
@@ -115,9 +126,10 @@ class Reconciliation:
         return Reconciled({name: self._reconciled.pop(name) for name in names if name in self._reconciled})
 
     def _spans(self, forecasts: Records) -> tuple[Ints, Ints]:
-        """The origins between which each series is part of its sums. One that has failed always is."""
+        """For each series, the first and last origin at which its sums need it. One without forecasts always is."""
         made = forecasts[np.isfinite(forecasts["value"])]
-        first, last = np.full(len(self.names), LATEST), np.full(len(self.names), LATEST if self.is_log else EARLIEST)
+        first = np.full(len(self.names), LATEST)
+        last = np.full(len(self.names), LATEST if self.is_log else EARLIEST)
         np.minimum.at(first, made["series"], made["origin"])
         np.maximum.at(last, made["series"], made["origin"])
         return np.where(first == LATEST, EARLIEST, first), np.where(first == LATEST, LATEST, last)
@@ -127,17 +139,22 @@ class Reconciliation:
     ) -> None:
         """Change the values of one origin's forecasts. Those that were issued earlier stay as they are."""
         times, slots = np.unique(issue["time"], return_inverse=True)
-        values, is_new = np.full((len(self.names), times.size), np.nan), np.zeros((len(self.names), times.size), bool)
-        values[issue["series"], slots], is_new[issue["series"], slots] = issue["value"], issue["is_new"]
-        is_given, alike = np.isfinite(values), defaultdict[bytes, list[int]](list)
-        whole = mint.covariance(self.members, errors, np.abs(np.nan_to_num(values)).mean(axis=1))
+        shape, cells = (len(self.names), times.size), (issue["series"], slots)
+        values, is_new = np.full(shape, np.nan), np.zeros(shape, bool)
+        values[cells], is_new[cells] = issue["value"], issue["is_new"]
+        is_given = np.isfinite(values)
+        whole = mint.covariance(self.members, errors, sizes=np.abs(np.nan_to_num(values)).mean(axis=1))
+        # Only series that have been negative, or that have no past and a negative forecast, may go below 0.
         is_signed = is_signed | (np.isnan(errors).all(axis=0) & (values < 0).any(axis=1))
+        # Times at which the same forecasts are there, and free to move, are solved together.
+        alike = defaultdict[bytes, list[int]](list)
         for slot in range(times.size):
             alike[is_given[:, slot].tobytes() + is_new[:, slot].tobytes()].append(slot)
         count = self.members.shape[0]
         for columns in map(np.array, alike.values()):
             given, free = is_given[:, columns[0]], (is_given & is_new)[:, columns[0]]
-            is_whole = (self.members @ (is_due & ~given)[count:] == 0) & (self.members @ given[count:] > 0)
+            lacks_none = self.members @ (is_due & ~given)[count:] == 0
+            is_whole = lacks_none & (self.members @ given[count:] > 0)
             self.skipped += int((free[:count] & ~is_whole).sum()) * len(columns)
             sums, lowest = np.flatnonzero(free[:count] & is_whole), np.flatnonzero(given[count:])
             if not sums.size:
@@ -145,18 +162,19 @@ class Reconciliation:
             members, rows = self.members[sums][:, lowest], np.concatenate([sums, count + lowest])
             part = mint.Covariance(whole.own[rows] * free[rows], whole.shared[:, rows] * free[rows])
             moved = mint.reconcile(members, values[np.ix_(rows, columns)], part)
-            moved = np.maximum(moved, np.where(is_signed | ~free, -np.inf, 0.0)[count + lowest, None])
+            floors = np.where(is_signed | ~free, -np.inf, 0.0)
+            moved = np.maximum(moved, floors[count + lowest, None])
             values[np.ix_(rows, columns)] = np.vstack([members @ moved, moved])
-        issue["value"] = values[issue["series"], slots]
+        issue["value"] = values[cells]
 
 
 def arrange(stages: Sequence[object], groups: Groups, notes: list[str]) -> None:
-    """Tell the last stage who is in which sum. Each input says so anew."""
+    """Tell the last stage which series are in which sum. Each input says so anew."""
     assert isinstance(stages[-1], Reconciliation)
     stages[-1].arrange(groups, notes)
 
 
-class _Past:
+class _PastErrors:
     """The errors of all series, in a row for each time. Of several forecasts of a time, the latest counts."""
 
     def __init__(self, outcomes: Records, count: int) -> None:
@@ -175,6 +193,11 @@ class _Past:
         return np.where(is_known, self.errors[rows], np.nan), is_signed
 
 
+def _of_origin(rows: Records, origin: int) -> Records:
+    """A view, of rows that are in order of origin."""
+    return rows[bisect.bisect_left(rows["origin"], origin) : bisect.bisect_right(rows["origin"], origin)]
+
+
 def _forecasts(head: Records, *, is_new: bool) -> Records:
     found = np.empty(len(head), FORECAST)
     found["origin"], found["time"], found["value"] = head["origin"], head["time"], head["forecast"]
@@ -183,7 +206,7 @@ def _forecasts(head: Records, *, is_new: bool) -> Records:
 
 
 def _outcomes(head: Records) -> Records:
-    """Suspect ones too: a verdict on them may change later, and that would be a look ahead."""
+    """Suspect outcomes count too: the verdict on them may change later, and using it would be look-ahead."""
     head = head[np.isfinite(head["y"] - head["mixed"]) & (head["present"] > 0)]
     found = np.empty(len(head), OUTCOME)
     found["time"], found["known"], found["error"] = head["time"], head["known"], head["y"] - head["mixed"]

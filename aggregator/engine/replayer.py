@@ -1,12 +1,10 @@
 """The job of `replay`: each row of a log is a round, with the experts' forecasts and perhaps its outcome."""
 
-import dataclasses
-from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from aggregator.core import groups
 from aggregator.core.book import Update
 from aggregator.core.rounds import EARLIEST, LATEST, Records, blank_heads
 from aggregator.core.summary import Summary
@@ -21,33 +19,31 @@ from aggregator.engine.events import (
     Resume,
     Retime,
     Supersede,
-    moment_of,
 )
-from aggregator.engine.job import UNDATED, Job, note_unused
-from aggregator.engine.layout import Layout, find_columns, outcomes_of
-from aggregator.engine.log_columns import experts_in, experts_of
-from aggregator.engine.seen import Log, Seen, changed_cells, with_columns
+from aggregator.engine.job import Job
+from aggregator.engine.layout import Layout, find_columns
+from aggregator.engine.log_columns import experts_of
+from aggregator.engine.log_news import LogNews
+from aggregator.engine.seen import Log, changed_cells, with_columns
 from aggregator.engine.typos import Held
 from aggregator.engine.vintages import Vintages
-from aggregator.errors import InputError
 from aggregator.numerics import Ints
 from aggregator.settings import ReplaySettings
-from streams.reshape.joins import Join, Lookup
-from streams.reshape.versions import VERSIONS, unpacked
-from streams.sources.base import listing
+from streams.reshape.joins import Join
 from streams.table import Batch, Table
 from streams.time.clock import DAY, infer_step
 
 CHUNK_FORECASTS = 50_000
+"""About so many of the experts' forecasts go into one event."""
 SHORTEST_TYPO = 300 * DAY
-"""Logs often pause for a season, so only a row this far ahead is held."""
+"""Logs often pause for a season, so only a row this far ahead is held as perhaps mistyped."""
 
 
 class Replayer(Job):
-    """Arrivals are new `rows`; `changed` rows or only their `outcomes`, named by `Batch.rows`; `versions`;
-    `reissue` and `rewind`.
+    """What it has learned is always that of a fresh replay of its log. That is quick, so a correction starts it again.
 
-    What it has learned is always that of a fresh replay of its log. That is quick, so a correction starts it again.
+    The kinds of arrival are: new `rows`; stored rows that have `changed`, or only their `outcomes`, named by
+    `Batch.rows`; the outcomes' `versions`; and the instructions `reissue` and `rewind`.
     """
 
     settings: ReplaySettings
@@ -62,13 +58,16 @@ class Replayer(Job):
         """The stated origin and the time of the last row."""
         self.log = Log(layout)
         self.undrafted: list[Batch] = []
-        self.unissued = self.outdated = np.empty(0, np.int64)
-        """The rows that are not on record; and those on record without an outcome whose forecasts have changed."""
+        """The rows that have been taken, and wait for `advance`."""
+        self.unissued: Ints = np.empty(0, np.int64)
+        """The numbers of the rows that are not on record."""
+        self.outdated: Ints = np.empty(0, np.int64)
+        """Those of the rows that are on record without an outcome, and whose forecasts have changed since."""
         self.open_rows, self.open_until = np.empty(0, np.int64), np.empty(0, np.int64)
-        """The rows whose outcome is not due yet, and the moments at which it is."""
+        """Those of the rows whose outcome is not due yet, and the moments at which it is."""
         self._is_stale = False
-        self._waiting = 0
-        """About how many rounds are open. A book copies them for each event, so events are at least as large."""
+        self._open_rounds = 0
+        """A rough count. A book copies its open rounds for each event, so events are made at least as large."""
 
     @staticmethod
     def layout_of(settings: ReplaySettings, table: Table, joins: Sequence[Join]) -> Layout:
@@ -89,53 +88,15 @@ class Replayer(Job):
         return plain | {"delay": layout.in_steps(plain["delay"], "--delay")}
 
     def arrivals(self, table: Table, joins: Sequence[Join]) -> Iterator[Arrival]:
-        layout, experts = self.layout, experts_in(self.settings, self.layout, table, joins)
-        wanted = [*experts, *layout.baselines]
-        lookups = {
-            name: Lookup(rows, name)
-            for rows in (join.versions(wanted) for join in joins)
-            for name in wanted
-            if name in rows.columns and name not in table.numeric
-        }
-        roles = [name for name in (layout.quantile, "lead", "late_by") if name in table.numeric]
-        table.notes.append(f"the experts are {listing(experts)}")
-        table.notes += groups.describe(self.settings.grouping, experts)
-        roles += [VERSIONS] if VERSIONS in table.text else []
-        note_unused(table, [*wanted, *roles])
-        first_row, seen, cursor, last = self.next_row, None, None, None
-        batches = table.batches([name for name in wanted if name not in lookups] + roles)
-        if VERSIONS in roles and len(whole := Batch.concat(batches)):
-            yield Arrival("versions", unpacked(whole.times, whole.columns.pop(VERSIONS)))
-            batches = iter([whole])
-        for batch in batches:
-            batch.rows = batch.rows + first_row
-            batch.columns[layout.target] = outcomes_of(batch, layout.target)
-            if layout.quantile and (blank := np.flatnonzero(~(batch.columns[layout.quantile] > 0))).size:
-                line = table.line(int(batch.rows[blank[0]]) - first_row)
-                raise InputError(f"{table.name}, line {line}: {layout.quantile!r} needs a level between 0 and 1")
-            if lookups:
-                cursor, moments, _, _ = (cursor or self._blocks_before(int(batch.times[0]))).advanced(batch)
-                batch.columns |= {name: lookup.at(batch.times, moments) for name, lookup in lookups.items()}
-                last = int(batch.times.max(initial=last or EARLIEST))
-            if first_row and self.keeps_history and not self._follows(batch, strictly=True).all():
-                seen = seen or Seen(self.log, first_row)
-                batch = yield from self._changes(seen, batch, joined=lookups)
-            if len(batch):
-                yield Arrival("rows", batch)
-        if later := [name for name, lookup in lookups.items() if last is not None and (lookup.times > last).any()]:
-            table.notes.append(
-                f"the later values of {listing(later)} are not combined, since {table.name} has no row for them: "
-                f"add their times with a blank {layout.target!r}"
-            )
-        if self.settings.reissue:
-            yield moment_of("reissue", EARLIEST)
+        yield from LogNews(self, table, joins).arrivals()
 
     def take(self, arrival: Arrival) -> Iterator[Event]:
         kind, batch = arrival
         if kind == "rows":
             yield from self._find_step(batch)
             far = max(self.layout.silence, SHORTEST_TYPO if self.clock.dated else 0)
-            for rows in self.held.admit(batch, np.ones(len(batch), bool), far) if self.keeps_history else [batch]:
+            admitted = self.held.admit(batch, np.ones(len(batch), bool), far) if self.keeps_history else [batch]
+            for rows in admitted:
                 self._add(rows)
             self.next_row = max(self.next_row, int(batch.rows.max()) + 1)
         elif kind in ("changed", "outcomes"):
@@ -160,11 +121,10 @@ class Replayer(Job):
     @property
     def newest_outcome(self) -> int:
         table = self.log.table()
-        return (
-            int(table.times[np.isfinite(table.columns[self.layout.target])].max(initial=EARLIEST))
-            if len(table)
-            else EARLIEST
-        )
+        if not len(table):
+            return EARLIEST
+        has_outcome = np.isfinite(table.columns[self.layout.target])
+        return int(table.times[has_outcome].max(initial=EARLIEST))
 
     def unlearn(self) -> None:
         self._is_stale = True
@@ -175,12 +135,7 @@ class Replayer(Job):
             table = self.log.table()
             on_record = np.flatnonzero(~np.isin(table.rows, self.unissued))
             stop = int(on_record.max(initial=-1)) + 1
-            self.blocks, self._issues, self._origin = Blocks(self.settings, self.layout), 0, EARLIEST
-            self.open_rows = self.open_until = np.empty(0, np.int64)
-            self.vintages = Vintages(self.vintages.versions)
-            yield Relearn(self.layout, publish=self.unissued)
-            yield from self._issues_of(table[:stop])
-            yield Resume(None)
+            yield from self._relearn(table[:stop])
             batches = [table[stop:]]
         self._is_stale, self.unissued = False, np.empty(0, np.int64)
         for batch in batches:
@@ -201,36 +156,31 @@ class Replayer(Job):
         super().report(summary)
         summary["timing"] = self.blocks.describe()
 
-    def _blocks_before(self, time: int) -> Blocks:
-        """As they stand after the stored rows that come before this time."""
-        blocks, table = Blocks(self.settings, self.layout), self.log.table()
-        if not self.keeps_history:
-            return self.blocks
-        return blocks.advanced(table[table.times < time])[0] if (table.times < time).any() else blocks
+    def follows(self, batch: Batch, *, strictly: bool = False) -> Any:
+        """Which rows come after the log's last, in order of origin and time."""
+        last_origin, last_time = self.frontier
+        origins, times, *_ = self.log.keys(batch)
+        is_later = times > last_time if strictly else (times >= last_time) | batch.repeated
+        return (origins > last_origin) | ((origins == last_origin) & is_later)
 
-    def _follows(self, batch: Batch, *, strictly: bool = False) -> Any:
-        """Which rows come after the log's last."""
-        (origin, time), (origins, times, *_) = self.frontier, self.log.keys(batch)
-        is_later = times > time if strictly else (times >= time) | batch.repeated
-        return (origins > origin) | ((origins == origin) & is_later)
+    def _last_key(self, batch: Batch) -> tuple[int, int]:
+        """The stated origin and the time of the last row."""
+        origins, times, *_ = self.log.keys(batch[-1:])
+        return (int(origins[0]), int(times[0])) if times.size else (EARLIEST, EARLIEST)
 
-    def _changes(self, seen: Seen, batch: Batch, joined: Collection[str]) -> Generator[Arrival, None, Batch]:
-        """Yields the stored rows that have changed, and returns the new ones."""
-        places, target = seen.match(batch), self.layout.target
-        again, stored = batch[places >= 0], seen.stored[places[places >= 0]]
-        for name in stored.columns.keys() & joined:  # a joined file need not repeat what it has given
-            again.columns[name] = np.where(np.isnan(again.columns[name]), stored.columns[name], again.columns[name])
-        changed = changed_cells(stored, again, {*stored.columns, *again.columns}) if len(again) else places[:0] > 0
-        is_shorter = not self.clock.dated and not self.layout.origin and len(batch) < len(seen.stored)
-        if is_shorter and changed_cells(stored, again, [target]).sum() > max(len(batch) / 2, 1):
-            raise InputError(UNDATED)
-        if changed.any():
-            yield Arrival("changed", dataclasses.replace(again, rows=stored.rows)[changed])
-        return batch[places < 0]
+    def _relearn(self, past: Batch) -> Iterator[Event]:
+        """Start afresh, and go over these rows in another book."""
+        self.blocks, self.vintages = Blocks(self.settings, self.layout), Vintages(self.vintages.versions)
+        self._issues, self._origin = 0, EARLIEST
+        self.open_rows = self.open_until = np.empty(0, np.int64)
+        yield Relearn(self.layout, publish=self.unissued)
+        yield from self._issues_of(past)
+        yield Resume(None)
 
     def _find_step(self, batch: Batch) -> Iterator[Event]:
         if self.clock.step is None:
-            times = batch.times if self.frontier[1] == EARLIEST else np.append(self.frontier[1], batch.times)
+            _, last_time = self.frontier
+            times = batch.times if last_time == EARLIEST else np.append(last_time, batch.times)
             self.layout = self.blocks.layout = self.layout.with_step(infer_step(times, dated=self.clock.dated))
             self.open_rows = self.open_until = np.empty(0, np.int64)
             yield Retime(self.blocks.known)
@@ -238,21 +188,23 @@ class Replayer(Job):
     def _add(self, batch: Batch) -> None:
         self.undrafted.append(batch)
         if self.keeps_history:
-            follows = self._follows(batch)
+            follows = self.follows(batch)
             self.log.add(batch, follows=follows.all())
             self.unissued = np.append(self.unissued, batch.rows)
             self._is_stale |= not follows.all()
             self.corrections.add("filled in", int((~follows).sum()))
-        origins, times, *_ = self.log.keys(batch[-1:])
-        self.frontier = max(self.frontier, (int(origins[0]), int(times[0])))
+        self.frontier = max(self.frontier, self._last_key(batch))
 
     def _change(self, batch: Batch, *, only_outcomes: bool) -> Iterator[Event]:
-        target, batch = self.layout.target, batch[batch.rows.argsort()]
+        """Take new values for stored rows. A row that had no forecast at all is issued again; others stand."""
+        target = self.layout.target
+        batch = batch[batch.rows.argsort()]
         stored = self.log.table()[self.log.find(batch.rows)]
         if only_outcomes:
             batch.columns = stored.columns | batch.columns
         others = {*stored.columns, *batch.columns} - {target}
-        has_other_y, has_other_cells = changed_cells(stored, batch, [target]), changed_cells(stored, batch, others)
+        has_other_y = changed_cells(stored, batch, [target])
+        has_other_cells = changed_cells(stored, batch, others)
         is_due = has_other_y & ~np.isin(batch.rows, self.open_rows)
         self.log.replace(batch)
         self._is_stale |= bool(is_due.any() or has_other_cells.any() or self.undrafted)
@@ -281,7 +233,7 @@ class Replayer(Job):
             yield Supersede(_among(batch.rows))
 
     def _rewind(self, moment: int) -> Iterator[Event]:
-        """A row that was issued by then about a later time stays, without its outcome."""
+        """Undo the rows issued after a moment. One that was issued by then about a later time loses its outcome."""
         table, target = self.log.table(), self.layout.target
         is_later = table.times > moment
         is_undone = table.columns[self.layout.origin] > moment if self.layout.origin else is_later
@@ -291,8 +243,7 @@ class Replayer(Job):
         self.log.keep(~is_undone)
         self.log.replace(waiting)
         yield from self._amend(waiting)
-        origins, times, *_ = self.log.keys(table[~is_undone][-1:])
-        self.frontier = (int(origins[0]), int(times[0])) if times.size else (EARLIEST, EARLIEST)
+        self.frontier = self._last_key(table[~is_undone])
         self.held, self.undrafted, self._is_stale = Held(), [], True
         self.held.newest = int(table.times[~is_undone].max(initial=EARLIEST))
 
@@ -306,29 +257,34 @@ class Replayer(Job):
             return
         start = 0
         while start < len(batch):
-            stop = start + max(CHUNK_FORECASTS // len(batch.columns), self._waiting, 256)
+            stop = start + max(CHUNK_FORECASTS // len(batch.columns), self._open_rounds, 256)
             yield self._issue(batch[start:stop] if start or stop < len(batch) else batch)
             start = stop
 
     def _issue(self, batch: Batch) -> Issue:
         layout, columns, head = self.layout, batch.columns, blank_heads(len(batch))
         experts = [name for name in experts_of(self.layout, batch) if not layout.forecasts or name in layout.forecasts]
-        self.blocks, origins, known, head["lead"] = self.blocks.advanced(batch)
-        head["origin"], head["known"] = origins, known
+        self.blocks, (origins, known, leads) = self.blocks.advanced(batch)
+        head["origin"], head["known"], head["lead"] = origins, known, leads
         head["time"], head["row"], head["y"] = batch.times, batch.rows, columns[layout.target]
         if layout.quantile:
             head["tau"] = columns[layout.quantile]
-        if self.keeps_history:
-            rows, until = np.append(self.open_rows, batch.rows), np.append(self.open_until, known)
-            self.open_rows, self.open_until = rows[until > self.blocks.origin], until[until > self.blocks.origin]
-        waiting = int(np.count_nonzero(known > self.blocks.origin))
-        self._waiting = waiting + self._waiting if waiting == len(batch) else waiting
+        self._note_open(batch.rows, known)
         values = np.empty((len(batch), len(experts)))
         for place, name in enumerate(experts):
             values[:, place] = columns[name]
         rivals = list(with_columns(batch, layout.baselines).columns.values())
         baselines = np.array(rivals).T if rivals else None
         return Issue(head, experts, values, self.blocks.origin, baselines, ages=self._ages(origins))
+
+    def _note_open(self, rows: Ints, known: Ints) -> None:
+        """Follow which rounds are open, now that these rows have been issued."""
+        now = self.blocks.origin
+        still_open = int(np.count_nonzero(known > now))
+        self._open_rounds = still_open + (self._open_rounds if still_open == rows.size else 0)
+        if self.keeps_history:
+            rows, known = np.append(self.open_rows, rows), np.append(self.open_until, known)
+            self.open_rows, self.open_until = rows[known > now], known[known > now]
 
 
 def _among(rows: Ints) -> Callable[[Records], Any]:

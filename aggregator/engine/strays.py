@@ -1,4 +1,4 @@
-"""Outcomes in periods that a job's calendar lacks. They are set aside, until they show that the hours have grown."""
+"""Outcomes at times when a job's calendar is closed. They are set aside, until they show that the hours have grown."""
 
 from dataclasses import replace
 
@@ -29,16 +29,18 @@ class Strays:
             self.recent = self.recent[~np.isin(self.recent.times, times)]
 
     def wider_step(self, clock: Clock, start: int) -> Span | None:
-        """The step with those periods of the week opened that have lately had two outcomes."""
+        """The step with a wider calendar, which opens each period of the week that has lately had two strays."""
         if not (clock.step and (weekly := clock.step.weekly)):
             return None
         length = weekly.step
-        late = clock.wall(clock.times(np.zeros(1, np.int64), start))[0] % length  # a daily calendar's time of day
-        places = np.unique((clock.wall(self.recent.times) - late - MONDAY + length // 2) // length)
-        usual = np.flatnonzero(np.bincount(places % (WEEK // length)) > 1) * length + late * (length < DAY)
-        wider = Weekly(length, tuple(sorted({*weekly.slots, *usual.tolist()})))
+        # How far the times lie into their periods, such as a daily calendar's time of day.
+        offset = clock.wall(clock.times(np.zeros(1, np.int64), start))[0] % length
+        periods = np.unique((clock.wall(self.recent.times) - offset - MONDAY + length // 2) // length)
+        recurring = np.flatnonzero(np.bincount(periods % (WEEK // length)) > 1)
+        slots = recurring * length + (offset if length < DAY else 0)
+        wider = Weekly(length, tuple(sorted({*weekly.slots, *slots.tolist()})))
         if wider == weekly:
             return None
-        if len(wider.slots) * length == WEEK or meets_changes(wider, clock.local):
+        if len(wider.slots) * length == WEEK or meets_changes(wider, clock.local):  # then there is no calendar
             return replace(clock.step, on="", zone=clock.step.zone if length == DAY else "")
         return clock.step.following(wider)

@@ -11,7 +11,7 @@ from streams.reshape.joins import ISSUED, Lookup
 from streams.table import Batch
 
 EXACT_ISSUES = 32
-"""A revision means learning the whole past again. So after n issues, that is done at most once in n / 32 of them."""
+"""Learning from a revision means going over the whole past. After n issues, that is done only every n / 32 issues."""
 
 
 class Vintages:
@@ -22,14 +22,16 @@ class Vintages:
         self._past: list[Issue] = []
         self._is_stale = False
         self._learned_at, self._learned_issues = EARLIEST, 0
+        """The origin at which the past was last learned again, and how many issues there were by then."""
 
     def take(self, versions: Batch, delay: int) -> None:
         """All versions so far, in order of publication. Each counts as out `delay` after its date."""
         delayed = versions.columns | {ISSUED: versions.columns[ISSUED] + delay}
-        self.versions, self._is_stale = Lookup(replace(versions, columns=delayed), "y"), True
+        self.versions = Lookup(replace(versions, columns=delayed), "y")
+        self._is_stale = True
 
     def events(self, issue: Issue) -> list[Issue]:
-        """The issue, after the past again if that has been revised."""
+        """The issue, to be learned from its outcomes' first versions. If the past was revised, that comes first."""
         origin, events = int(issue.head["origin"][0]), []
         if self._past and (self._is_stale or self._is_revised(origin)):
             events.append(self._past_as_of(origin))
@@ -44,7 +46,8 @@ class Vintages:
         assert self.versions
         if len(self._past) - self._learned_issues < len(self._past) / EXACT_ISSUES:
             return False
-        published = self.versions.issued[1:][np.diff(self.versions.times) == 0]
+        is_revision = np.diff(self.versions.times) == 0
+        published = self.versions.issued[1:][is_revision]
         return bool(((self._learned_at < published) & (published <= origin)).any())
 
     def first(self, times: Ints) -> tuple[Floats, Ints]:
@@ -56,12 +59,14 @@ class Vintages:
         return self.versions.at(times, published), published
 
     def _past_as_of(self, origin: int) -> Issue:
+        """All earlier rounds as one event, with the outcomes' versions that were out at this origin."""
         assert self.versions
         head = np.concatenate([issue.head for issue in self._past])
-        published = self.first(head["time"])[1]
+        _, published = self.first(head["time"])
         head["y"] = self.versions.at(head["time"], np.maximum(published, origin))
         head["known"] = np.maximum(head["known"], published)
-        columns = {name: k for k, name in enumerate(dict.fromkeys(n for issue in self._past for n in issue.names))}
+        names = dict.fromkeys(name for issue in self._past for name in issue.names)
+        columns = {name: k for k, name in enumerate(names)}
         values, start = np.full((len(head), len(columns)), np.nan), 0
         for issue in self._past:
             values[start : start + len(issue.head), [columns[name] for name in issue.names]] = issue.values

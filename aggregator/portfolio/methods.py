@@ -22,6 +22,7 @@ PAPER_SOLVERS: dict[str, Method] = {
 
 
 def _numbered(digits: str) -> list[Method]:
+    """The solvers that a name such as p12345 lists, by their numbers in the paper."""
     return [list(PAPER_SOLVERS.values())[int(digit) - 1] for digit in digits]
 
 

@@ -52,6 +52,7 @@ class Solver(ABC):
         self._points = np.empty((0, task.dimension))
         self._values = np.empty(0)
         self._told = self._asked = 0
+        """Of `_points`: how many have their values, and how many more are out with the caller."""
 
     @property
     def remaining(self) -> int:
@@ -123,9 +124,11 @@ def measure(points: Floats, repeats: int | Counts = 1) -> Evaluating[Floats]:
 
     count = len(points)
     ends = np.broadcast_to(repeats, count).cumsum()
-    sums, failures, extremes = np.zeros(count), np.zeros(count), np.empty(0)
+    sums, failures = np.zeros(count), np.zeros(count)
+    extremes = np.empty(0)  # the least and the greatest usable loss so far
     for first in range(0, ends[-1], BATCH):
         turns = np.arange(first, min(first + BATCH, ends[-1]))
+        # Points with equal repeats take turns, so that noise that drifts affects them alike.
         rows = turns % count if np.ndim(repeats) == 0 else ends.searchsorted(turns, "right")
         values = yield points[rows]
         good = usable(values)
@@ -138,6 +141,7 @@ def measure(points: Floats, repeats: int | Counts = 1) -> Evaluating[Floats]:
 
 
 def _penalty(losses: Floats) -> float:
+    """The loss that a failure counts as: above the worst of these, by as much as they spread."""
     if not len(losses):
         return 0.0
     worst = float(losses.max())

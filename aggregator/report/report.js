@@ -25,7 +25,9 @@ async function drawReport() {
   // In a notebook's frame, a link would load the notebook itself.
   addEventListener("click", (event) => {
     const link = location.protocol === "about:" && event.target.closest("a");
-    if (link) (event.preventDefault(), drawChosen(named(link.hash)).then(() => arrive()));
+    if (!link) return;
+    event.preventDefault();
+    drawChosen(named(link.hash)).then(() => arrive());
   });
 }
 

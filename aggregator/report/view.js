@@ -15,7 +15,9 @@ function element(tag, properties, ...children) {
 
 // Text that the reader has selected waits for a later update.
 function write(node, text) {
-  if (node.textContent !== text && (getSelection().isCollapsed || !getSelection().containsNode(node, true))) node.textContent = text;
+  const selection = getSelection();
+  const isSelected = !selection.isCollapsed && selection.containsNode(node, true);
+  if (node.textContent !== text && !isSelected) node.textContent = text;
 }
 
 // Gives a parent a child for each item, in order, and keeps those that it has already under the same key.
@@ -31,7 +33,9 @@ function reconcile(parent, items, key, make) {
     gone.querySelectorAll(".js-plotly-plot").forEach(Plotly.purge);
     gone.remove();
   }
-  children.forEach((child, i) => parent.children[i] === child || parent.insertBefore(child, parent.children[i] ?? null));
+  children.forEach((child, i) => {
+    if (parent.children[i] !== child) parent.insertBefore(child, parent.children[i] ?? null);
+  });
   if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
   return children;
 }
@@ -40,11 +44,14 @@ function plot(box) {
   const themed = (_, value) => (dark.matches && !printing && typeof value === "string" && Object.hasOwn(DARK, value) ? DARK[value] : value);
   const { data, layout } = JSON.parse(box.source, themed);
   // On a phone a swipe must scroll the page, and there is no room for a toolbar.
-  Object.assign(layout, touch.matches ? { dragmode: false } : { margin: { ...layout.margin, r: 30 }, modebar: { orientation: "v" } });
   if (touch.matches) {
+    layout.dragmode = false;
+    layout.font.size = 10;
     Object.assign(layout.legend, { xref: "container", font: { size: 10 } });
-    Object.assign(layout.font, { size: 10 });
     delete layout.yaxis.title;
+  } else {
+    layout.margin.r = 30;
+    layout.modebar = { orientation: "v" };
   }
   const buttons = [["zoom2d", "pan2d", "resetScale2d", "toImage"]];
   return Plotly.react(box, data, layout, { responsive: true, displaylogo: false, displayModeBar: !touch.matches && "hover", modeBarButtons: buttons });
@@ -52,11 +59,16 @@ function plot(box) {
 
 async function drawFigure(body, { id, title, data, layout }) {
   const [box] = reconcile(body, [id], String, () => element("div", { id, role: "img" }));
-  Object.assign(box, { ariaLabel: title }).style.height = `${layout.height}px`;
-  if (box.source !== (box.source = JSON.stringify({ data, layout }))) await plot(box);
+  box.ariaLabel = title;
+  box.style.height = `${layout.height}px`;
+  const source = JSON.stringify({ data, layout });
+  if (box.source === source) return;
+  box.source = source;
+  await plot(box);
 }
 
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell);
+const isWordy = (columns, i) => i === 0 || ["Attention", "Remark", "Absent experts", "Wild experts"].includes(columns[i]);
 const collator = new Intl.Collator("en", { numeric: true });
 const folded = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
@@ -71,7 +83,10 @@ function sorted(rows, column, sign) {
 }
 
 function newTable(body, { id, title }) {
-  const again = (change) => (Object.assign(body.state, change), drawTable(body, body.table, body.link));
+  const again = (change) => {
+    Object.assign(body.state, change);
+    return drawTable(body, body.table, body.link);
+  };
   const search = element("input", { type: "search", placeholder: "Search", ariaLabel: `Search: ${title}` });
   search.oninput = () => again({ query: folded(search.value), most: PAGE_ROWS });
   const more = element("button", { className: "more", onclick: () => again({ most: 3 * body.state.most }) });
@@ -81,59 +96,87 @@ function newTable(body, { id, title }) {
   body.state = { query: "", most: PAGE_ROWS, again };
 }
 
-async function drawTable(body, table, link) {
-  if (!body.state) newTable(body, table);
-  const { state, children: [search, frame, opened] } = Object.assign(body, { table, link });
-  const column = table.columns.indexOf(state.by);
-  let rows = state.query ? table.rows.filter((row) => folded(row.map(textOf).join(" ")).includes(state.query)) : table.rows;
-  rows = column < 0 ? rows : sorted(rows, column, state.sign);
-  search.hidden = table.rows.length <= 15 && table.id !== "many" && !state.query;
-
+// A click on a heading sorts by it, and a second one reverses the order.
+function drawHeadings(line, { columns }, state) {
   const heading = (name) => {
-    const sort = () => state.again({ by: name, sign: state.by === name ? -state.sign : name === table.columns[0] ? 1 : -1 });
+    const firstSign = name === columns[0] ? 1 : -1;
+    const sort = () => state.again({ by: name, sign: state.by === name ? -state.sign : firstSign });
     return element("th", { scope: "col" }, element("button", { onclick: sort }, name));
   };
-  const wordy = table.columns.map((name, i) => !i || ["Attention", "Remark", "Absent experts", "Wild experts"].includes(name));
-  reconcile(frame.querySelector("tr"), table.columns, String, heading).forEach((cell, i) => {
-    Object.assign(cell, { ariaSort: i !== column ? null : state.sign > 0 ? "ascending" : "descending", className: wordy[i] ? "words" : "" });
+  reconcile(line, columns, String, heading).forEach((cell, i) => {
+    const order = state.sign > 0 ? "ascending" : "descending";
+    cell.ariaSort = columns[i] === state.by ? order : null;
+    cell.className = isWordy(columns, i) ? "words" : "";
   });
+}
 
+// A row's first cell is a link to `href`, or a button where the row opens figures of its own.
+function drawRow(line, row, { columns, opens }, href, state) {
+  const opener = () => (href ? element("a", { href }) : opens ? element("button", {}) : "");
+  const newCell = (name) => element("td", {}, name === columns[0] ? opener() : "");
+  reconcile(line, columns, String, newCell).forEach((cell, i) => {
+    const isTrouble = columns[i] === "Attention" && row[i][1];
+    cell.className = isTrouble ? "words trouble" : isWordy(columns, i) ? "words" : "";
+    write(cell.firstElementChild ?? cell, textOf(row[i]));
+  });
+  line.className = href || opens ? "opens" : "";
+  if (opens) {
+    line.onclick = () => state.again({ open: row[0] });
+  } else if (href) {
+    line.onclick = (event) => {
+      if (!event.target.closest("a") && getSelection().isCollapsed) line.querySelector("a").click();
+    };
+  }
+}
+
+async function drawTable(body, table, link) {
+  if (!body.state) newTable(body, table);
+  Object.assign(body, { table, link });
+  const { state } = body;
+  const [search, frame, opened] = body.children;
+  search.hidden = table.rows.length <= 15 && table.id !== "many" && !state.query;
+  drawHeadings(frame.querySelector("tr"), table, state);
+
+  let rows = table.rows;
+  if (state.query) rows = rows.filter((row) => folded(row.map(textOf).join(" ")).includes(state.query));
+  if (table.columns.includes(state.by)) rows = sorted(rows, table.columns.indexOf(state.by), state.sign);
+  const shown = rows.slice(0, state.most);
   const chosen = Math.max(table.rows.findIndex((row) => row[0] === state.open), 0);
   const isNamed = table.id === "many" || table.id.endsWith("experts");
-  const shown = rows.slice(0, state.most);
-  reconcile(frame.querySelector("tbody"), shown, (row, i) => (isNamed ? row[0] : i), () => element("tr", {})).forEach((line, r) => {
-    const [row, href] = [shown[r], table.id === "many" && link(shown[r][0])];
-    const opener = () => (href ? element("a", { href }) : table.opens ? element("button", {}) : "");
-    reconcile(line, table.columns, String, (name) => element("td", {}, name === table.columns[0] ? opener() : "")).forEach((cell, i) => {
-      cell.className = table.columns[i] === "Attention" && row[i][1] ? "words trouble" : wordy[i] ? "words" : "";
-      write(cell.firstElementChild ?? cell, textOf(row[i]));
-    });
+  const keyOf = (row, i) => (isNamed ? row[0] : i);
+  reconcile(frame.querySelector("tbody"), shown, keyOf, () => element("tr", {})).forEach((line, i) => {
+    const row = shown[i];
+    drawRow(line, row, table, table.id === "many" && link(row[0]), state);
     line.ariaCurrent = table.opens && row === table.rows[chosen] ? "true" : null;
-    line.className = href || table.opens ? "opens" : "";
-    if (table.opens) line.onclick = () => state.again({ open: row[0] });
-    else if (href) line.onclick = (event) => event.target.closest("a") || !getSelection().isCollapsed || line.querySelector("a").click();
   });
+
+  const more = frame.lastChild;
   const rest = rows.length - shown.length;
-  Object.assign(frame.lastChild, { hidden: rows.length && !rest, disabled: !rest });
-  write(frame.lastChild, rest ? `Show more (${rest.toLocaleString("en")} left)` : "Nothing matches");
+  Object.assign(more, { hidden: rows.length && !rest, disabled: !rest });
+  write(more, rest ? `Show more (${rest.toLocaleString("en")} left)` : "Nothing matches");
   await drawParts(opened, table.opens?.[chosen] ?? [], link);
 }
 
 function drawLines(body, { lines, kind }) {
   const made = reconcile(body, lines, (_, i) => i, () => element("p", {}));
-  made.forEach((line, i) => write(Object.assign(line, { className: i && kind === "gain" ? "" : kind }), lines[i]));
+  made.forEach((line, i) => {
+    line.className = i > 0 && kind === "gain" ? "" : kind; // only the verdict stands out, and not its figures
+    write(line, lines[i]);
+  });
 }
 
 async function drawParts(root, parts, link, scope = "") {
   const make = () => element("section", {}, element("h2", {}), element("p", { className: "aside" }), element("div", {}));
   const sections = reconcile(root, parts, (part) => `${scope}/${part.id}`, make);
   parts.forEach((part, i) => {
+    const [title, caption] = sections[i].children;
     sections[i].className = part.half ? "half" : part.lines ? `lines ${part.id}` : "";
-    write(sections[i].children[0], part.title ?? "");
-    write(sections[i].children[1], part.caption ?? "");
+    write(title, part.title ?? "");
+    write(caption, part.caption ?? "");
   });
   for (const [i, part] of parts.entries()) {
-    await (part.lines ? drawLines : part.rows ? drawTable : drawFigure)(sections[i].children[2], part, link);
+    const draw = part.lines ? drawLines : part.rows ? drawTable : drawFigure;
+    await draw(sections[i].lastChild, part, link);
   }
 }
 
@@ -162,5 +205,10 @@ function arrive() {
 
 const replot = () => document.querySelectorAll(".js-plotly-plot").forEach(plot);
 for (const query of [dark, touch]) query.addEventListener("change", replot);
-for (const event of ["beforeprint", "afterprint"]) addEventListener(event, () => ((printing = event === "beforeprint"), dark.matches && replot()));
+for (const event of ["beforeprint", "afterprint"]) {
+  addEventListener(event, () => {
+    printing = event === "beforeprint";
+    if (dark.matches) replot();
+  });
+}
 

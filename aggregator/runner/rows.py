@@ -1,6 +1,7 @@
 """Rows that come one at a time, from a callback or a request, on their way into a session."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -26,6 +27,8 @@ from streams.sources.records import Record, Row
 from streams.time.clock import HOUR, Clock, Span
 
 MOST_WAITING = 1024
+TIME, IS_REPEATED, OUTCOME = range(3)
+"""Places in a `Row`. The columns that are known ahead follow the outcome."""
 
 
 def plan_of(settings: PipelineSettings, first: Record) -> Plan:
@@ -50,6 +53,10 @@ def _plan(settings: PipelineSettings, clock: Clock, seen: Sequence[str]) -> Plan
     return Plan(settings, layout)
 
 
+def is_blank(row: Row) -> bool:
+    return all(cell != cell for cell in row[OUTCOME:])
+
+
 @dataclass
 class _Cursor:
     """Where a series stands, and its rows that have not been fed yet."""
@@ -70,10 +77,10 @@ class _Cursor:
 
 
 class RowFeed:
-    """Feeding a row costs as much as feeding a hundred, so rows wait until one needs an answer."""
+    """Feeding one row costs as much as feeding a hundred, so rows wait until one may bring an issue or be refused."""
 
     def __init__(self, session: Session, *, eager: bool = False, keyed: bool = False) -> None:
-        """`eager` feeds each row at once. Where times are `keyed`, one that comes again is always a revision."""
+        """`eager` feeds each row at once. With `keyed`, a time that comes again is never autumn's repeated hour."""
         settings, self.layout = session.engine.plan
         assert isinstance(settings, PipelineSettings)
         self.session, self.settings, self.eager, self.keyed = session, settings, eager, keyed
@@ -99,16 +106,18 @@ class RowFeed:
     def take(self, record: Record) -> Iterator[tuple[Series, Update]]:
         name = self.name_of(record)
         row = self._read(name, record)
-        cursor, time, has_outcome = self._cursors[name], row[0], row[2] == row[2]
+        cursor, time = self._cursors[name], row[TIME]
+        has_outcome = not math.isnan(row[OUTCOME])
         if not self.eager and cursor.can_wait(time, has_outcome=has_outcome) and len(cursor.waiting) < MOST_WAITING:
             cursor.waiting.append(row)
-            cursor.count, cursor.last = cursor.count + 1, time if has_outcome else cursor.last
+            cursor.count += 1
+            if has_outcome:
+                cursor.last = time
             self._waiting[name] = cursor
             return
         # Where series learn from each other, an issue needs all their rows.
         yield from self.drain(None if self.session.engine.is_joint else name)
-        is_blank = all(cell != cell for cell in row[2:])
-        is_withdrawal = is_blank and time <= cursor.last and (not self.keyed or record.get("revision"))
+        is_withdrawal = is_blank(row) and time <= cursor.last and (not self.keyed or record.get("revision"))
         yield from self._feed(name, [row], "withdrawn" if is_withdrawal else "live")
 
     def drain(self, only: str | None = None) -> Iterator[tuple[Series, Update]]:
@@ -123,7 +132,8 @@ class RowFeed:
         self._cursors = {}
 
     def summary(self) -> Summary:
-        summary, found = self._summary(), dict[str, list[float]]()
+        summary = self._summary()
+        found: dict[str, list[float]] = {}
         for columns in self._codes.values():
             found |= {name: sorted({*found.get(name, ()), *own.found}) for name, own in columns.items() if own.found}
         if found:
@@ -135,9 +145,10 @@ class RowFeed:
         cursor = self._cursors.get(name) or self._follow(name)
         time = self.layout.clock.parse(records.cell(record, column)) if column else cursor.count
         columns = self._codes.get(name) or self._new_codes(name)
-        y, repeated = columns[target].blank(records.number(records.cell(record, target), target, HUGE)), False
-        has_outcome = y == y
-        if column and has_outcome and 0 <= cursor.last - time < HOUR and cursor.step <= HOUR and not self.keyed:
+        y = columns[target].blank(records.number(records.cell(record, target), target, HUGE))
+        repeated = False
+        goes_back_within_an_hour = 0 <= cursor.last - time < HOUR and cursor.step <= HOUR
+        if goes_back_within_an_hour and column and not self.keyed and not math.isnan(y):
             time, repeated = records.second_pass(self.layout.clock, time, record[column])
         cells = [(columns[ahead], read(record.get(ahead), ahead, HUGE)) for ahead, read in self._readers]
         return time, repeated, y, *[cell if isinstance(cell, str) else own.blank(cell) for own, cell in cells]
@@ -179,14 +190,16 @@ class RowFeed:
         return job
 
     def _follow(self, name: str) -> _Cursor:
+        """Bring a series' cursor up to date with its job."""
         cursor = self._cursors.setdefault(name, _Cursor())
         if name in self.session.engine.series:
             job = self._job(name)
-            cursor.count, cursor.step, cursor.due = job.history.last_row + 1, job.layout.step, EARLIEST
+            cursor.count, cursor.step = job.history.last_row + 1, job.layout.step
+            cursor.due = EARLIEST
             if job.issuer and job.history.newest >= 0:
                 steps = np.array([job.history.newest, job.issuer.upcoming.origin[0]])
                 cursor.last, due = job.issuer.schedule.axis.times(steps).tolist()
-                # Any row may show another step, or lie outside a calendar.
+                # No row may wait while it could show another step, lie outside a calendar or confirm a held one.
                 is_plain = job.early is None or job.early.times.size >= EARLY_ROWS
                 is_plain &= not (job.clock.step and job.clock.step.on)
                 if is_plain and job.history.changed == NOWHERE and not job.held.batches:

@@ -13,7 +13,7 @@ from aggregator.engine.schedule import Grid
 from aggregator.engine.series import Series
 from aggregator.errors import InputError
 from aggregator.runner.hierarchy import check
-from aggregator.runner.rows import RowFeed
+from aggregator.runner.rows import IS_REPEATED, OUTCOME, TIME, RowFeed, is_blank
 from aggregator.state import facts
 from aggregator.state.session import Session
 from streams.reshape import groups
@@ -37,7 +37,9 @@ class SummingFeed(RowFeed):
         self.keys = dict(self._stored_keys())
         session.engine.groups = groups.implied(self.chains, self.keys)
         self.held: dict[str, Row] = {}
+        """Each series' row for `time`, until all have come."""
         self.time = self.start = EARLIEST
+        """The time of the held rows, and that of the first row of all."""
         self.awaited: set[str] | None = None
         """The series whose rows for this time are still to come. Before the second time, nobody can tell."""
 
@@ -46,13 +48,16 @@ class SummingFeed(RowFeed):
         key = {column: cell for column in self.columns if (cell := label(records.cell(record, column)))}
         if name not in self.keys:
             groups.implied(self.chains, {name: key})  # refuses a blank column before the row is held
-        if name in self.session.engine.groups or self.keys.setdefault(name, key) != key:
+        if name in self.session.engine.groups or self.keys.get(name, key) != key:
             raise InputError(f"hierarchy: the series {name!r} is a sum, or has been in other groups before")
         row = self._read(name, record)
-        if row[0] != self.time or name in self.held:
+        self.keys[name] = key  # only now, so that a refused row adds no series to the sums
+        if row[TIME] != self.time or name in self.held:
             yield from self.drain()
         if not self.held:
-            self.time, self.start = row[0], row[0] if self.start == EARLIEST else self.start
+            self.time = row[TIME]
+            if self.start == EARLIEST:
+                self.start = self.time
             awaited = {one for one in self.keys if self._is_due(one) and math.isnan(self._outcome(one))}
             self.awaited = awaited if self.session.engine.series else None
         self.held[name] = row
@@ -78,12 +83,14 @@ class SummingFeed(RowFeed):
 
     def _sum(self, members: list[str]) -> Row | None:
         """As in a file: blank where one of its series is missing, but not where that has yet to begin, or has ended."""
-        rows = {name: row for name in members if (row := self.held.get(name)) and not row[1]}
+        rows = {name: row for name in members if (row := self.held.get(name)) and not row[IS_REPEATED]}
         if not rows:
             return None
-        due = [name for name in members if self._is_due(name) or (name in rows and not math.isnan(rows[name][2]))]
-        cells = [sum(rows[name][2] if name in rows else self._outcome(name) for name in due) if due else math.nan]
-        for place, column in enumerate(self.layout.ahead, 3):
+        due = [name for name in members if self._is_due(name) or (name in rows and _is_number(rows[name][OUTCOME]))]
+        outcomes = [rows[name][OUTCOME] if name in rows else self._outcome(name) for name in due]
+        cells = [sum(outcomes) if outcomes else math.nan]
+        # Forecasts are summed like the outcome, and covariates are averaged.
+        for place, column in enumerate(self.layout.ahead, OUTCOME + 1):
             given = {name: row[place] for name, row in rows.items() if _is_number(row[place])}
             if column in (*self.layout.forecasts, *self.layout.baselines):
                 cells.append(sum(given.values()) if given and given.keys() >= {*due} else math.nan)
@@ -101,27 +108,28 @@ class SummingFeed(RowFeed):
         axis, steps = job.schedule.axis, job.history.outcomes.steps
         if not steps.size:
             return False
-        first, last, grace = axis.times(np.array([steps[0], *(job.history.last_row + np.array([0, GRACE_STEPS]))]))
-        return bool(
-            first <= self.time and (name in self.held or self.time <= max(grace, last + GRACE * job.clock.dated))
-        )
+        last_row = job.history.last_row
+        first, last, some_steps_on = axis.times(np.array([steps[0], last_row, last_row + GRACE_STEPS])).tolist()
+        end = max(some_steps_on, last + GRACE) if job.clock.dated else some_steps_on
+        return bool(first <= self.time and (name in self.held or self.time <= end))
 
     def _outcome(self, name: str) -> float:
         """What a series has been fed for this time."""
         job = self._job(name)
-        return (
-            float(job.history.outcomes.at(job.schedule.axis.nearest(np.array([self.time])))[0])
-            if job.schedule
-            else math.nan
-        )
+        if not job.schedule:
+            return math.nan
+        steps = job.schedule.axis.nearest(np.array([self.time]))
+        return float(job.history.outcomes.at(steps)[0])
 
     def _arrivals(self, name: str, row: Row) -> list[Arrival]:
         names = [self.layout.target, *self.layout.ahead]
         if name in self.session.engine.series:
-            is_withdrawal = all(cell != cell for cell in row[2:]) and row[0] <= self._follow(name).last
+            is_withdrawal = is_blank(row) and row[TIME] <= self._follow(name).last
             return [Arrival("withdrawn" if is_withdrawal else "live", records.as_batch([row], names))]
+        # A new series begins with a blank row, if that is needed to bring its issues in step with the others'.
         first = self._last_start()
-        batch = records.as_batch([(first, False, *[math.nan] * len(names)), row] if first < row[0] else [row], names)
+        blank = first, False, *[math.nan] * len(names)
+        batch = records.as_batch([blank, row] if first < row[TIME] else [row], names)
         batch.columns[KEY] = np.full(len(batch), groups.name_of(self.keys.get(name, {})), dtype=object)
         return [Arrival("live", batch)]
 
@@ -131,11 +139,8 @@ class SummingFeed(RowFeed):
         if not isinstance(schedule, Grid):
             return self.time if schedule else self.start
         steps = schedule.axis.nearest(np.array([self.time]))
-        return (
-            int(schedule.axis.times(steps // schedule.every * schedule.every)[0])
-            if steps[0] % schedule.every
-            else self.time
-        )
+        since_issue = steps[0] % schedule.every
+        return int(schedule.axis.times(steps - since_issue)[0]) if since_issue else self.time
 
     def _stored_keys(self) -> Iterator[tuple[str, Key]]:
         stored = self.session.stored

@@ -188,3 +188,8 @@ def test_each_lead_of_each_level_may_learn_apart():
     ]
     issued = replay(pd.DataFrame(rows), rule="ftl:per_lead=true").forecasts
     assert issued["forecast"][-4:].tolist() == [10] * 4
+
+
+def test_a_delay_of_no_length_is_no_delay():
+    found, expected = (replay(log_frame(), rule="boa", delay=delay) for delay in ("0h", 0))
+    assert found.summary == expected.summary

@@ -8,13 +8,13 @@ from panels import EXPERTS, panel
 from aggregator import CustomLoss, replay
 from aggregator.core.mixer import Mixer
 from aggregator.engine import borrowing
-from aggregator.engine.borrowing import Scores
+from aggregator.engine.borrowing import ScaledErrors
 
 
 def test_scores_are_errors_in_the_series_unit_beside_the_mean_of_those_present():
     given = np.array([[1.0, 3.0, np.nan], [10.0, 20.0, 60.0], [5.0, np.nan, np.nan], [1.0, 2.0, 3.0]])
     y, known = np.array([0, 0, 0, np.nan]), np.array([7, 7, 8, 9])
-    found = Scores.of(Mixer("mean").scorer, EXPERTS, known, given, y, np.zeros(4), np.array([0.96, 9.4, 1, 1]))
+    found = ScaledErrors.of(Mixer("mean").scorer, EXPERTS, known, given, y, np.zeros(4), np.array([0.96, 9.4, 1, 1]))
     assert found.moments.tolist() == [7]
     np.testing.assert_allclose(found.sums[0], [[2 + 3, 1 + 1], [2 + 3, 3 + 2], [3, 6]], atol=1e-4)
 
@@ -22,9 +22,10 @@ def test_scores_are_errors_in_the_series_unit_beside_the_mean_of_those_present()
 def test_sums_are_the_same_in_any_order():
     rng, scorer, rest = np.random.default_rng(0), Mixer("mean").scorer, (np.zeros(9), np.ones(9))
     parts = [
-        Scores.of(scorer, EXPERTS, rng.integers(5, size=9), rng.random((9, 3)), rng.random(9), *rest) for _ in range(20)
+        ScaledErrors.of(scorer, EXPERTS, rng.integers(5, size=9), rng.random((9, 3)), rng.random(9), *rest)
+        for _ in range(20)
     ]
-    np.testing.assert_array_equal(*(functools.reduce(Scores.plus, order).sums for order in (parts, parts[::-1])))
+    np.testing.assert_array_equal(*(functools.reduce(ScaledErrors.plus, order).sums for order in (parts, parts[::-1])))
 
 
 def test_the_mean_is_tilted_by_the_formula():

@@ -183,3 +183,16 @@ def test_a_pipeline_revises_the_sums_with_their_series():
     assert_adds_up(wide(pd.DataFrame(pipe.forecast())))
     assert scored[frame["time"].iloc[30]] == pytest.approx(frame["y"][30:36].sum() - rows[30]["y"] + 9)
     assert pipe.summary()["revised_outcomes"] == 6  # the series and its five sums
+
+
+def test_a_refused_row_adds_no_series_to_the_sums():
+    pipe = Pipeline("y", "time", series="series", **OPTIONS)
+    rows = sales().query("series != 'z' or time >= '2021-01-01'").sort_values("time", kind="stable").to_dict("records")
+    with pytest.raises(InputError, match="must be a number"):
+        pipe(rows[0] | {"series": "mistyped", "y": "abc"})
+    for row in rows:
+        pipe(row)
+    coming = pd.DataFrame(
+        [{"series": one.series, "time": one.time, "forecast": one.forecast} for one in pipe.forecast()]
+    )
+    assert_adds_up(coming.pivot(index="time", columns="series", values="forecast"))

@@ -27,7 +27,7 @@ def latest_demand(table: Table) -> tuple[Demand, Batch]:
         line = table.line(rows.rows[np.isnan(median).argmax()])
         raise InputError(f"{table.name}, line {line}: the forecast is blank. Forecast again from a longer past")
 
-    levels = [name[3:] for name in table.numeric if re.fullmatch(r"lo_[1-9]\d?(\.\d+)?", name)]
+    levels = [name.removeprefix("lo_") for name in table.numeric if re.fullmatch(r"lo_[1-9]\d?(\.\d+)?", name)]
     level = max((level for level in levels if f"hi_{level}" in table.numeric), key=float, default=None)
     spreads = np.full((2, len(rows)), np.nan)
     if level:
@@ -35,4 +35,5 @@ def latest_demand(table: Table) -> tuple[Demand, Batch]:
         spreads /= NormalDist().inv_cdf(0.5 + float(level) / 200)
     if unknown := (~np.isfinite(spreads)).any(axis=0).sum():
         table.notes.append(f"demand is taken as certain at {unknown} of {len(rows)} steps, which have no interval")
-    return Demand(median, *np.nan_to_num(spreads, posinf=0).clip(0)), rows
+    below, above = np.nan_to_num(spreads, posinf=0).clip(0)
+    return Demand(median, below, above), rows

@@ -53,7 +53,8 @@ class UnitCommitment(Problem):
         self._inflows = water / 2 * sizes / sizes.sum()
 
     def simulate(self, points: Floats, rng: np.random.Generator) -> Floats:
-        return self._episodes(points, rng)[0]
+        losses, _unmet = self._episodes(points, rng)
+        return losses
 
     def table(self, point: Floats) -> dict[str, ArrayLike]:
         """In the units of demand: the releases asked for, and the thermal power and shortage to expect."""

@@ -56,16 +56,18 @@ class Evolution(Solver):
         self._centre = np.minimum(np.maximum(centre, task.lower - self._widths), task.upper + self._widths)
         self.recommendation = task.clip(self._centre)
 
-        merit = plus + minus
-        merit = (merit.sum() / pairs - merit) * (0.3 / pairs)
-        self._adapt(draws, steps, merit, growth=0.03 * noisy - 0.3 * float(plus @ minus) / pairs)
+        pair_ranks = plus + minus
+        merit = (pair_ranks.sum() / pairs - pair_ranks) * (0.3 / pairs)
+        growth = 0.03 * noisy - 0.3 * float(plus @ minus) / pairs
+        self._adapt(draws, steps, merit, growth)
 
     def _adapt(self, draws: Floats, steps: Floats, merit: Floats, growth: float) -> None:
         """A natural-gradient step on the Gaussian, at rates that fall with the number of things to learn."""
         pairs, d = draws.shape
         stretch = np.exp(growth + 0.6 * pairs / (pairs + 3 * d + 7) * (merit @ steps**2))
         if self._shape is not None:
-            shape = self._shape + min(0.4, pairs / (pairs + 0.7 * (d + 2) ** 2)) * (steps.T * merit) @ draws
+            rate = min(0.4, pairs / (pairs + 0.7 * (d + 2) ** 2))
+            shape = self._shape + rate * (steps.T * merit) @ draws
             lengths = np.sqrt((shape**2).sum(axis=1))
             self._shape = shape / lengths[:, None]
             stretch *= lengths

@@ -34,7 +34,8 @@ class Surface(Solver):
         pairs = round(self._pairs)
         copies = max(pairs // 3, 3)
         centre, reach = task.box_around(x, self._reach)
-        draws, middle = self.rng.uniform(-1, 1, (pairs, d)), (centre - x) / reach
+        draws = self.rng.uniform(-1, 1, (pairs, d))
+        middle = (centre - x) / reach  # 0, unless a bound has moved the box
         design = np.concatenate([middle + draws, middle - draws, np.zeros((copies, d))])
         losses = yield from measure(task.clip(x + reach * design))
 
@@ -45,6 +46,7 @@ class Surface(Solver):
         misfit = max(squared_error - noise * (copies - 1), 0) / (2 * pairs - d - len(self._products[0]))
 
         free = task.free(x, gradient)
+        # The share of the squared slope that the fit's errors alone would give.
         chance = float(misfit * (uncertainty @ free) / (gradient**2 @ free + 1e-300))
         trust = max(1 - 1.5 * chance, 0.25)
         step = trust * newton_step(gradient, hessian, 1.5, free)

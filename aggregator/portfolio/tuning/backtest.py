@@ -1,5 +1,6 @@
 """A series in memory, on any stretch of which an expert can be run as `aggregator run` would run it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ MAX_STEPS = 200_000
 """Only this many of a series' last steps are used."""
 
 
-class Scores(NamedTuple):
+class Losses(NamedTuple):
     """For each forecast: the step that it was about, and its loss, or NaN without a forecast or an outcome."""
 
     steps: Ints
@@ -32,10 +33,7 @@ class Scores(NamedTuple):
 class Backtest:
     def __init__(self, table: Table, settings: RunSettings) -> None:
         layout = Forecaster.layout_of(settings, table, [])
-        rows, start = Batch.concat([]), None
-        for batch in table.batches(layout.known):
-            start = int(batch.times[0]) if start is None else start
-            rows = (Batch.concat([rows, batch]) if len(rows) else batch)[-MAX_STEPS:]
+        rows, start = _last_rows(table, layout.known)
         y = outcomes_of(rows, layout.target)
         if len(np.unique(rows.times)) < 0.9 * len(rows):
             raise InputError(f"{table.name} has many rows for one time: keep the rows of one series")
@@ -43,12 +41,14 @@ class Backtest:
             raise InputError(f"{table.name} has fewer than two values of {layout.target!r}: give a longer series")
 
         self._settings, self._layout = settings, layout.with_step(table.clock.step)
-        self.loss, self.schedule = as_loss(settings.loss or "square"), schedule_of(settings, self._layout, start)
+        self.loss = as_loss(settings.loss or "square")
+        self.schedule = schedule_of(settings, self._layout, start)
         steps = self.schedule.axis.nearest(rows.times)
         self.stop = int(steps[np.isfinite(y)].max()) + 1
         kept = (self.stop - MAX_STEPS <= steps) & (steps < self.stop) & ~rows.repeated
         self.first = int(steps[kept & np.isfinite(y)].min())
-        self._steps, self._known = steps[kept], {name: rows.columns[name][kept] for name in layout.known}
+        self._steps = steps[kept]
+        self._known = {name: rows.columns[name][kept] for name in layout.known}
         self._y = np.full(self.stop - self.first, np.nan)
         kept &= np.isfinite(y)
         self._y[steps[kept] - self.first] = y[kept]
@@ -63,7 +63,7 @@ class Backtest:
         past = self._y[: stop - self.first]
         return seasons.detect(past[np.isfinite(past)][-seasons.SEARCHED_STEPS :])
 
-    def run(self, expert: Any, first: int, stop: int) -> Scores:
+    def run(self, expert: Any, first: int, stop: int) -> Losses:
         """Start an expert cold at step `first`, and score its forecasts of the steps before `stop`."""
         pool, every = self._pool({"expert": expert}), self.schedule.every
         rows = slice(*self._steps.searchsorted([first, stop]))
@@ -77,7 +77,18 @@ class Backtest:
 
         targets = np.arange(len(forecasts)) + np.repeat(firsts + sizes - sizes.cumsum(), sizes)
         inside = targets < stop
-        return Scores(targets[inside], Scoring(self.loss, y[targets[inside] - first]).values(forecasts[inside]))
+        return Losses(targets[inside], Scoring(self.loss, y[targets[inside] - first]).values(forecasts[inside]))
 
     def _pool(self, experts: dict[str, Any] | None) -> Pool:
         return new_pool(replace(self._settings, experts=experts), self._layout, self.schedule)
+
+
+def _last_rows(table: Table, columns: Sequence[str]) -> tuple[Batch, int | None]:
+    """Up to `MAX_STEPS` rows, and the time of the table's first."""
+    rows, start = Batch.concat([]), None
+    for batch in table.batches(columns):
+        if start is None:
+            start = int(batch.times[0])
+        rows = Batch.concat([rows, batch]) if len(rows) else batch
+        rows = rows[-MAX_STEPS:]
+    return rows, start

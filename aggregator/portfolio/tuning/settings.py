@@ -61,25 +61,27 @@ def tunable(spec: str, limits: Mapping[str, tuple[float, float]] | None = None) 
     if others:
         raise InputError(f"{spec} stands for {len(others) + 1} experts: tune one at a time")
     expert = _builtin(model) if isinstance(model, Builtin) else _river_model(spec, model)
-    # A family's limits are hard ones. Those of a user's model are guesses, and its whole numbers are often structure.
+    # A built-in family's limits are hard ones. Those of a user's model are guesses, and its whole numbers are left
+    # alone by default, since they often give its structure.
     guessed = not isinstance(model, Builtin)
     ranges = {name: span for name, span in expert.ranges.items() if not guessed or _is_rate(span)}
     if limits:
-        ranges = {}
-        for name, (low, high) in limits.items():
-            if name not in expert.ranges:
-                raise InputError(
-                    f"--range: {spec} has no setting {name!r}; it has {', '.join(expert.ranges) or 'none'}"
-                )
-            start, least, most = expert.ranges[name]
-            if not -math.inf < low < high < math.inf:
-                raise InputError(f"--range {name}={low:g}:{high:g} needs finite limits, the lower one first")
-            if not guessed and (low < least or high > most):
-                raise InputError(f"--range {name}={low:g}:{high:g} must lie within {least:g}:{most:g}")
-            ranges[name] = Range(start, low, high)
+        ranges = {name: _narrowed(spec, expert, name, *ends, may_widen=guessed) for name, ends in limits.items()}
     if not ranges:
         raise InputError(f"{spec} has no settings to tune: choose another --expert, or name one with --range")
     return replace(expert, ranges=ranges)
+
+
+def _narrowed(spec: str, expert: Tunable, name: str, low: float, high: float, *, may_widen: bool) -> Range:
+    """A setting's range under the limits that `--range` gives."""
+    if name not in expert.ranges:
+        raise InputError(f"--range: {spec} has no setting {name!r}; it has {', '.join(expert.ranges) or 'none'}")
+    start, least, most = expert.ranges[name]
+    if not -math.inf < low < high < math.inf:
+        raise InputError(f"--range {name}={low:g}:{high:g} needs finite limits, the lower one first")
+    if not may_widen and (low < least or high > most):
+        raise InputError(f"--range {name}={low:g}:{high:g} must lie within {least:g}:{most:g}")
+    return Range(start, low, high)
 
 
 def _builtin(model: Builtin) -> Tunable:

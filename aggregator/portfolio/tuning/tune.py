@@ -48,7 +48,8 @@ class _RandomStretch:
 
     def __init__(self, backtest: Backtest, expert: Tunable, split: int, seed: int) -> None:
         self._backtest, self._expert, self._rng = backtest, expert, np.random.default_rng([seed, SEARCH_STREAM])
-        seasons, schedule, past = backtest.seasons(split), backtest.schedule, split - backtest.first
+        seasons, schedule = backtest.seasons(split), backtest.schedule
+        past = split - backtest.first
         least = max(2 * seasons.main, 2 * schedule.every, schedule.horizon, 4)
         if past < 2 * least:
             raise InputError(
@@ -103,18 +104,21 @@ def tune(
         rows = (begin <= steps) & (steps < end) & np.isfinite(untuned)
         if not rows.any():
             raise InputError(f"there is no forecast to score from {backtest.time(begin)} on: change --holdout")
-        counts = int(rows.sum()), int(np.isnan(tuned[rows]).sum())
-        means = _paired_means(untuned[rows], tuned[rows])
-        return Comparison(backtest.time(begin), backtest.time(end - 1), *counts, *means)
+        forecasts, absent = int(rows.sum()), int(np.isnan(tuned[rows]).sum())
+        before, after = _paired_means(untuned[rows], tuned[rows])
+        return Comparison(backtest.time(begin), backtest.time(end - 1), forecasts, absent, before, after)
 
     # Settings that do well on short stretches can drift apart on a long one.
     past = compare(objective.earliest, split)
-    if not (improved := past.tuned < past.untuned):
-        values, tuned = {name: span.start for name, span in expert.ranges.items()}, untuned
+    improved = past.tuned < past.untuned
+    if not improved:
+        values = {name: span.start for name, span in expert.ranges.items()}
+        tuned = untuned
     return Tuned(values, improved, compare(objective.earliest, split), compare(split, stop), result.evaluations)
 
 
 def _paired_means(untuned: Floats, tuned: Floats) -> tuple[float, float]:
+    """The mean losses where the untuned expert has one. A tuned one that is missing counts as the untuned's worst."""
     scored = np.isfinite(untuned)
     untuned, tuned = untuned[scored], tuned[scored]
     return float(untuned.mean()), float(np.where(np.isfinite(tuned), tuned, untuned.max()).mean())
