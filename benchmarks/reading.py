@@ -1,21 +1,21 @@
 """Time the reader beside `pandas.read_csv`, and show that its memory does not grow with the file."""
 
 import argparse
-import resource
+import sys
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from benchmarks.timing import cost, cpu, print_header, print_row
 from streams.reader import read
 from streams.time.clock import MINUTE, Clock, Span
 from streams.writer import Writer
 
 BATCH = 50_000
+READ = "import sys, streams.reader\nfor _ in streams.reader.read(sys.argv[1]).batches(): pass"
 
 
 def write_log(path: Path, rows: int) -> None:
@@ -27,36 +27,26 @@ def write_log(path: Path, rows: int) -> None:
             writer.write({"time": clock.format(np.arange(start, start + size) * MINUTE), **numbers})
 
 
-def read_all(path: Path) -> int:
-    """Scan and read a file, and return the process's peak memory in MB."""
+def read_all(path: Path) -> None:
     for _ in read(path).batches():
         pass
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-
-
-def seconds(task: Callable[[Path], object], path: Path) -> tuple[float, float]:
-    cpu, wall = time.process_time(), time.perf_counter()
-    task(path)
-    return time.process_time() - cpu, time.perf_counter() - wall
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
+    tasks: dict[str, Callable[[Path], object]] = {"The scan": read, "Both passes": read_all, "pandas": pd.read_csv}
     with tempfile.TemporaryDirectory() as folder:
-        short, long = Path(folder, "short.csv"), Path(folder, "long.csv")
-        for path, count in ((short, rows), (long, 4 * rows)):
-            write_log(path, count)
-            with ProcessPoolExecutor(1, get_context("forkserver")) as fresh:
-                print(f"{count:,} rows: peak memory {fresh.submit(read_all, path).result()} MB")
-
-        import pandas as pd
-
-        tasks: dict[str, Callable[[Path], object]] = {"scan": read, "scan and read": read_all, "pandas": pd.read_csv}
-        best = np.min([[seconds(task, short) for task in tasks.values()] for _ in range(7)], axis=0)
-        for name, (cpu, wall) in zip(tasks, best, strict=True):
-            print(f"{name:<14} {cpu:.2f} s of CPU, {wall:.2f} s elapsed")
+        log, peaks = Path(folder, "log.csv"), []
+        for count in 4 * rows, rows:
+            write_log(log, count)
+            peaks.append(f"{cost(sys.executable, '-c', READ, log).megabytes:.0f} MB on {count:,} rows")
+        best = np.min([[cpu(task, log) for task in tasks.values()] for _ in range(5)], axis=0)
+    print_header(f"{rows:,} rows", "CPU seconds", "Of `pandas.read_csv`")
+    for name, seconds in zip(tasks, best, strict=True):
+        print_row(name, f"{seconds:.2f}", f"{seconds / best[-1]:.2f}")
+    print(f"\nThe reading process peaks at {' and '.join(peaks)}.")
 
 
 if __name__ == "__main__":

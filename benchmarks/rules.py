@@ -4,7 +4,6 @@ Each figure is the least CPU time of several turns, and the yardstick takes its 
 """
 
 import argparse
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +15,9 @@ from aggregator.core.mixer import Mixer
 from aggregator.errors import InputError
 from aggregator.numerics import Floats
 from aggregator.rules import RULES
+from benchmarks.timing import cpu, print_header, print_row
 
-TURNS = 7
+TURNS = 5
 Task = tuple[Callable[[], object], int]
 """Something to time, and how many rounds it plays."""
 
@@ -99,12 +99,10 @@ def compare(task: Task, peer: Task) -> str:
     best = [np.inf, np.inf]
     for _ in range(TURNS):
         for i, (work, rounds) in enumerate((task, peer)):
-            start = time.process_time()
             try:
-                work()
+                best[i] = min(best[i], cpu(work) / rounds)
             except InputError:
                 return "too many"
-            best[i] = min(best[i], (time.process_time() - start) / rounds)
     return f"{best[1] / best[0]:.3g} ({best[0] * 1e6:.3g} µs)"
 
 
@@ -113,12 +111,12 @@ def main() -> None:
     parser.add_argument("rules", nargs="*", default=list(RULES))
     rules = parser.parse_args().rules
     peers = {experts: yardstick(experts) for experts in (10, 100, 1000)}
-    tables = {experts: sample(2_000_000 // experts, experts) for experts in peers}
-    print("| Rule | K = 10 | K = 100 | K = 1,000 | A dict, after 100 rounds | After a million |\n" + "|---" * 6 + "|")
+    tables = {experts: sample(1_000_000 // experts, experts) for experts in peers}
+    print_header("Rule", "K = 10", "K = 100", "K = 1,000", "A dict, after 100 rounds", "After a million")
     for rule in rules:
         cells = [compare(whole_table(rule, *tables[experts]), peer) for experts, peer in peers.items()]
         cells += [compare(from_dicts(rule, after), peers[10]) for after in (100, 1_000_000)]
-        print(f"| `{rule}` |", " | ".join(cells), "|", flush=True)
+        print_row(f"`{rule}`", *cells)
     if "boa" in rules:
         print("\nboa on 99 quantile levels of 10 experts:", compare(quantiles("boa"), peers[10]))
 

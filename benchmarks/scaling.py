@@ -2,44 +2,23 @@
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from aggregator import replay
+from benchmarks import timing
 
 EXPERTS = 10
 
 
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    megabytes: float
-    others: float
-    """How many cores other programs kept busy meanwhile."""
-
-
-def cost(*arguments: object) -> Cost:
-    """Of one command, with the processes that it starts."""
-    command, start = [sys.executable, "-m", "aggregator", *map(str, arguments), "--json"], time.perf_counter()
-    idle = psutil.cpu_times().idle
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{' '.join(command)} failed")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    others = (os.cpu_count() or 1) - (psutil.cpu_times().idle - idle + cpu) / wall
-    return Cost(wall, cpu, usage.ru_maxrss / 1024, others)
+def cost(*arguments: object) -> timing.Cost:
+    return timing.cost(*timing.AGGREGATOR, *arguments, "--json")
 
 
 def write_panel(path: Path, series: int, rounds: int, experts: int, *, interleaved: bool = True) -> Path:
@@ -63,11 +42,10 @@ def write_panel(path: Path, series: int, rounds: int, experts: int, *, interleav
 def rows(folder: Path, series: int) -> None:
     options = "--rule", "auto", "--block", 1, "--out", folder / "out.parquet"
     cost("replay", write_panel(folder / "log.parquet", 2, 100, EXPERTS), *options)  # compile
-    shapes = {"one series": (1, series * 1000, True), "interleaved": (series, 1000, True)}
-    for name, (count, rounds, interleaved) in (shapes | {"grouped": (series, 1000, False)}).items():
-        found = cost(
-            "replay", write_panel(folder / "log.parquet", count, rounds, EXPERTS, interleaved=interleaved), *options
-        )
+    for name, count in ("one series", 1), ("interleaved", series), ("grouped", series):
+        rounds = 1000 * series // count
+        log = write_panel(folder / "log.parquet", count, rounds, EXPERTS, interleaved=name != "grouped")
+        found = cost("replay", log, *options)
         print(f"{name:12} {found.cpu / series * 1000:.2f} µs of CPU a row, {found.megabytes:.0f} MB", flush=True)
 
 
@@ -78,14 +56,13 @@ def jobs(folder: Path, series: int) -> None:
     one, two = (cost("run", path, *options, "--jobs", count) for count in (1, 2))
     for name, found in ("--jobs 1", one), ("--jobs 2", two):
         print(f"{name}: {found.wall:.1f} s, {found.cpu:.1f} s of CPU, {found.cpu / series / hours * 1e6:.0f} µs a row")
-    print(f"{one.wall / two.wall:.2f} times as fast; other programs used {one.others:.1f} and {two.others:.1f} cores")
+    print(f"{one.wall / two.wall:.2f} times as fast, with a load of {os.getloadavg()[0]:.1f} on the machine")
 
 
 def memory(folder: Path, series: int) -> None:
     for count, rounds in (series, 8000), (series, 32_000), (16 * series, 500):
-        found = cost(
-            "replay", write_panel(folder / "log.parquet", count, rounds, EXPERTS), "--out", folder / "out.parquet"
-        )
+        log = write_panel(folder / "log.parquet", count, rounds, EXPERTS)
+        found = cost("replay", log, "--out", folder / "out.parquet")
         print(f"{count:,} series × {rounds:,} rounds: {found.megabytes:.0f} MB", flush=True)
 
 
@@ -150,7 +127,7 @@ def borrowing(data: Path | None) -> None:
 
 
 def main() -> None:
-    measures = {"rows": (rows, 10_000), "jobs": (jobs, 1000), "memory": (memory, 1000), "state": (state, 300)}
+    measures = {"rows": (rows, 2000), "jobs": (jobs, 200), "memory": (memory, 125), "state": (state, 100)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=[*measures, "borrowing"])
     parser.add_argument("--series", type=int, help="how many series to make")
