@@ -34,14 +34,20 @@ def blocks(page, languages="python|sh"):
     return re.findall(rf"^```({languages})\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def shell(script, folder):
-    """Run a script as a user would, with the commands `aggregator` and `python`. Gives all that it printed."""
-    commands = folder.parent / "commands"
+def user_environment(commands):
+    """With `aggregator` and `python` on the path: those of the folder that $INSTALLED names, or else this clone's."""
+    if installed := os.environ.get("INSTALLED"):
+        return os.environ | {"PYTHONPATH": "", "PATH": f"{installed}{os.pathsep}{os.environ['PATH']}"}
     commands.mkdir(exist_ok=True)
     for name, arguments in ("python", ""), ("aggregator", "-P -m aggregator"):
         (commands / name).write_text(f'#!/bin/sh\nexec "{sys.executable}" {arguments} "$@"\n')
         (commands / name).chmod(0o755)
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
+    return os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
+
+
+def shell(script, folder):
+    """Run a script as a user would. Gives all that it printed."""
+    environment = user_environment(folder.parent / "commands")
     script = f"set -e\nexec 2>&1\ntrap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}"
     finished = subprocess.run(["bash", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stdout[-5000:]

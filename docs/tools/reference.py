@@ -138,6 +138,8 @@ def _catalogue() -> Iterator[str]:
         for name, kind in kinds.items():
             defaults = ", ".join(f"{own.name}={own.default!r}" for own in dataclasses.fields(kind))
             yield from (f"### `{name}`", f"`{kind.__name__}({defaults})`", _prose(kind))
+            if kinds is RULES:  # the longer derivations head their files
+                yield inspect.getdoc(inspect.getmodule(kind))
     yield "## Built-in experts"
     yield "`--expert FAMILY:SETTING=VALUE` adds one. [Experts](../experts.md) says what each is."
     rows = [
