@@ -3,13 +3,19 @@ VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-foundation lint docs notebooks
+.PHONY: demo test test-guides test-foundation lint docs notebooks
 
 demo: $(VENV)/.product
 	$(BIN)/aggregator run examples/demand.csv --level 80,95 --out forecasts.csv --report report.html
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
+
+# The manual's guides, with nothing but the installed package.
+test-guides: $(VENV)/.test
+	$(PYTHON) -m venv $(VENV)/guides
+	$(VENV)/guides/bin/pip install -q ".[serve]"
+	INSTALLED="$(abspath $(VENV))/guides/bin" $(BIN)/pytest -q tests/test_docs.py -k guide_works
 
 # Real pretrained models, in an environment of their own.
 test-foundation:

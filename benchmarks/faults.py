@@ -1,6 +1,6 @@
 """What bad values cost, and what the guards cost on real events: `python -m benchmarks.faults [faults events]`.
 
-The series are simulated, or with `--data DIR` cut from DIR/series/NAME.csv. See docs/guards.md.
+The series are simulated, or with `--data DIR` cut from DIR/series/NAME.csv. See docs/benchmarks.md.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Forecasting 16 long series and 10 panels, as a share of Chronos-2's error: `python -m benchmarks.suite --data DIR`.
 
 DIR holds tasks.csv, with each task's options and quoted baselines, series/NAME.csv and panels/NAME.parquet. The
-defaults were chosen on one half of the tasks, so the halves are reported apart. See docs/experts.md.
+defaults were chosen on one half of the tasks, so the halves are reported apart. See docs/benchmarks.md.
 """
 
 import argparse
