@@ -10,9 +10,10 @@ from aggregator.core.book import Book
 from aggregator.core.rounds import ISSUED, LATEST, Rounds
 from aggregator.engine.replayer import Replayer
 from aggregator.engine.series import Series
-from aggregator.evaluate import oracles
+from aggregator.evaluate.oracles import oracles
 from aggregator.evaluate.rivals import MAIN_RULES, Rival
-from aggregator.numerics import Floats
+from aggregator.evaluate.significance import diebold_mariano
+from aggregator.numerics import Floats, Ints
 from aggregator.settings import ReplaySettings
 
 Table = list[dict[str, Any]]
@@ -20,22 +21,25 @@ CHUNK = 20_000
 
 
 def compare(series: Series, scored: Rounds) -> tuple[Table, Table]:
-    """Each rule's errors, with the p-value of its difference from the mean; and the oracles'."""
-    settings, mixer, head = series.job.settings, series.book.mixer, scored.head
-    scored = scored.take(np.lexsort((head["tau"], head["time"], head["origin"])))
+    """A row for each rule, with its errors and the p-value of its difference from the mean; and one for each oracle."""
+    settings, mixer = series.job.settings, series.book.mixer
+    scored = scored.take(np.lexsort((scored.head["tau"], scored.head["time"], scored.head["origin"])))
     head = scored.head
     counted = np.isfinite(head["loss"]) & (head["time"] >= mixer.score_from)
     if not counted.any():
         return [], []
-    own = str(mixer.rule)
-    others = ("mean", "median", *map(str, settings.rules[1:])) if settings.rule else MAIN_RULES
-    results = {own: (head["forecast"], head["loss"])} | {
-        rule: _rerun(series, scored, rule) for rule in others if rule != own
-    }
-    y, times, table = head["y"][counted], head["time"][counted], []
+
+    results = {str(mixer.rule): (head["forecast"], head["loss"])}
+    for rule in ("mean", "median", *map(str, settings.rules[1:])) if settings.rule else MAIN_RULES:
+        if rule not in results:
+            results[rule] = _rerun(series, scored, rule)
+    y, times = head["y"][counted], head["time"][counted]
+    _, losses_of_mean = results["mean"]
+    table = []
     for rule, (forecasts, losses) in results.items():
-        errors, gains = forecasts[counted] - y, (results["mean"][1] - losses)[counted]
-        p_value = oracles.diebold_mariano(gains, times) if gains.any() else math.nan
+        errors = forecasts[counted] - y
+        gains = (losses_of_mean - losses)[counted]
+        p_value = diebold_mariano(gains, times) if gains.any() else math.nan
         table.append(
             {
                 "name": rule,
@@ -45,10 +49,11 @@ def compare(series: Series, scored: Rounds) -> tuple[Table, Table]:
                 "p_value": None if math.isnan(p_value) else p_value,
             }
         )
+
     given = np.where(scored.trust[counted] > 0, scored.given[counted], np.nan)
     taus = head["tau"][counted] if mixer.taus else None
     switches = settings.switches if isinstance(settings, ReplaySettings) else None
-    return table, oracles.oracles(given, y, mixer.names, mixer.loss, taus, switches)
+    return table, oracles(given, y, mixer.names, mixer.loss, taus, switches)
 
 
 def _rerun(series: Series, scored: Rounds, rule: str) -> tuple[Floats, Floats]:
@@ -58,9 +63,7 @@ def _rerun(series: Series, scored: Rounds, rule: str) -> tuple[Floats, Floats]:
     book.mixer.enrol(ours.names)
     forecasts, losses = np.empty(scored.size), np.empty(scored.size)
     vintages = series.job.vintages if isinstance(series.job, Replayer) and series.job.vintages.versions else None
-    starts = np.flatnonzero(np.diff(scored.head["origin"], prepend=0))
-    cuts = np.unique([0, *starts[np.unique(starts // CHUNK, return_index=True)[1]], scored.size])
-    for start, stop in itertools.pairwise(cuts.tolist()):
+    for start, stop in itertools.pairwise(_cuts(scored.head["origin"])):
         rounds = book.mixer.table(scored.head[start:stop].copy(), scored.given[start:stop])
         rounds.head["row"], rounds.head["role"] = np.arange(start, stop), ISSUED
         if vintages:
@@ -72,3 +75,10 @@ def _rerun(series: Series, scored: Rounds, rule: str) -> tuple[Floats, Floats]:
             book.mixer.rescore(settled, scored.head["y"][rows])
         forecasts[rows], losses[rows] = settled.head["forecast"], settled.head["loss"]
     return forecasts, losses
+
+
+def _cuts(origins: Ints) -> list[int]:
+    """Where to cut rounds into parts of about `CHUNK`, so that no issue is split."""
+    starts = np.flatnonzero(np.diff(origins, prepend=0))
+    _, first_in_chunk = np.unique(starts // CHUNK, return_index=True)
+    return sorted({0, *starts[first_in_chunk].tolist(), origins.size})

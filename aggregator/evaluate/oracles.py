@@ -13,11 +13,8 @@ from aggregator import losses
 from aggregator.errors import InputError
 from aggregator.evaluate.hindsight import best_mixture, best_sequence
 from aggregator.evaluate.scoring import Scoring
-from aggregator.evaluate.significance import diebold_mariano
 from aggregator.losses import Loss
 from aggregator.numerics import HUGE, Floats
-
-__all__ = ["diebold_mariano", "oracles"]
 
 SWITCHES = 10
 MAX_MIXED = 1_000
