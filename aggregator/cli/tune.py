@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from aggregator.portfolio.tuning.tune import Tuned
 
 
-@taking(RunSettings, [*READING, "horizon", "every", "known", "holidays", "issue_at", "delay", "loss"])
+@taking(RunSettings, [*READING, "horizon", "every", "known", "holidays", "issue_at", "delay", "loss", "guards"])
 def tune(
     file: File,
     expert: Annotated[
@@ -48,6 +48,8 @@ def tune(
     table = read(file, reading_of(settings))
     backtest = Backtest(table, settings)
     say(*table.notes, backtest.schedule.describe())
+    if backtest.doubted:
+        say(f"the guards set aside {backtest.doubted:,} of the outcomes: --no-guards keeps them")
     with progress_bar("Tuning", budget) as progress:
         found = tuning.tune(
             backtest, model, holdout=holdout, budget=budget, method=method, seed=seed, progress=progress

@@ -23,7 +23,8 @@ CHUNK = 20_000
 def compare(series: Series, scored: Rounds) -> tuple[Table, Table]:
     """A row for each rule, with its errors and the p-value of its difference from the mean; and one for each oracle."""
     settings, mixer = series.job.settings, series.book.mixer
-    scored = scored.take(np.lexsort((scored.head["tau"], scored.head["time"], scored.head["origin"])))
+    order = np.lexsort((scored.head["tau"], scored.head["time"], scored.head["origin"]))
+    scored = scored.take(order[scored.head["suspect"][order] == 0])  # as in all scores
     head = scored.head
     counted = np.isfinite(head["loss"]) & (head["time"] >= mixer.score_from)
     if not counted.any():

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from aggregator.core.book import Update
-from aggregator.core.rounds import Rounds
+from aggregator.core.rounds import REPEATED, Records, Rounds, look_up
 from aggregator.engine.series import Series
 from aggregator.output.last_issue import LastIssue
 
@@ -49,16 +49,35 @@ class Collected:
     def __init__(self) -> None:
         self.tables: list[Rounds] = []
         self.size = 0
+        self._amended: list[Records] = []
 
     def add(self, rounds: Rounds) -> None:
         if rounds.size:
             self.tables.append(rounds._replace(notes=np.empty((rounds.size, 0))))
             self.size += rounds.size
 
+    def amend(self, amended: Rounds) -> None:
+        """Some rounds' outcomes have since been corrected, restored or set aside."""
+        if amended.size:
+            self._amended.append(amended.head)
+
     def rounds(self, series: Series) -> Rounds:
         joined = Rounds.concat([series.book.nothing(), *self.tables])
-        self.tables = [joined]
+        if self._amended:
+            joined = joined._replace(head=joined.head.copy())
+            amend(joined.head, np.concatenate(self._amended))
+        self.tables, self._amended = [joined], []
         return joined
+
+
+def amend(head: Records, amended: Records) -> None:
+    """Give scored rounds the outcome and the verdict of their last amendment."""
+    newest_first = amended[::-1]
+    serials, latest = np.unique(newest_first["serial"], return_index=True)
+    rows, found = look_up(head["serial"], serials, newest_first[latest])
+    applies = head["role"][rows] != REPEATED  # the second outcome of autumn's repeated hour has the same serial
+    for name in "y", "loss", "suspect":
+        head[name][rows[applies]] = found[name][applies]
 
 
 def in_input_order(rounds: Rounds) -> Rounds:
@@ -86,6 +105,7 @@ class Keep(Sink):
         kept = self._of(series)
         kept.issued.add(update.issued)
         kept.scored.add(update.scored)
+        kept.scored.amend(update.amended)
         kept.latest.add(series, update.issued)
 
     def close(self, series: Series) -> None:

@@ -36,9 +36,10 @@ class Summaries(Sink):
     def take(self, series: Series, update: Update) -> None:
         self._latest[series.name].add(series, update.issued)
         if self.compares:
-            sound = update.scored.where(update.scored.head["suspect"] == 0)
+            scored = self._scored[series.name]
             # The comparison reads no weights, so their memory is let go.
-            self._scored[series.name].add(sound._replace(weights=sound.trust))
+            scored.add(update.scored._replace(weights=update.scored.trust))
+            scored.amend(update.amended)
 
     def close(self, series: Series) -> None:
         latest = self._latest.pop(series.name, LastIssue())

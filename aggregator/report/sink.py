@@ -35,9 +35,7 @@ class Reporter(Sink):
         self._standings: dict[str, Standing] = {}
 
     def take(self, series: Series, update: Update) -> None:
-        trace = self._trace(series)
-        trace.amend(update.amended)
-        trace.add(update.scored)
+        self._trace(series).add(update.scored, amended=update.amended)
 
     def close(self, series: Series) -> None:
         name, trace, summary = series.name, self._trace(series), series.summary()

@@ -11,10 +11,11 @@ import numpy as np
 
 from aggregator.core.intervals import MAX_LEADS
 from aggregator.core.mixer import Mixer
-from aggregator.core.rounds import EARLIEST, Records, Rounds, look_up
+from aggregator.core.rounds import EARLIEST, Records, Rounds
 from aggregator.engine.season import Season
 from aggregator.evaluate.scoring import Scoring
 from aggregator.numerics import Floats, Ints
+from aggregator.output.sinks import amend
 from aggregator.report.latest import latest
 from aggregator.report.naive import Naive
 from aggregator.report.tally import Tally
@@ -68,25 +69,22 @@ class Trace:
         self._waiting: list[Rounds] = []
         self._waiting_rounds = 0
 
-    def add(self, scored: Rounds, keys: Mapping[int, str] | None = None) -> None:
-        """Take in rounds that have their outcome. The caller may reuse the table."""
+    def add(self, scored: Rounds, keys: Mapping[int, str] | None = None, amended: Rounds | None = None) -> None:
+        """Take in rounds that have their outcome. The caller may reuse the table.
+
+        `amended` rounds have since been corrected, restored or set aside. They may be among these or earlier ones,
+        but those that have been summed stay as they were.
+        """
         if scored.size:
             rivals = scored.rivals[:, scored.rivals.shape[1] - len(self.baselines) :]
             self._waiting.append(scored._replace(notes=scored.notes[:, :0], rivals=rivals).copy())
             self._waiting_rounds += scored.size
             self.keys |= keys or {}
+        if amended is not None and amended.size:
+            for table in self._waiting:
+                amend(table.head, amended.head)
         if self._waiting_rounds >= 2 * HELD_ROUNDS:
             self.flush(HELD_ROUNDS)
-
-    def amend(self, amended: Rounds) -> None:
-        """Outcomes have been corrected, restored or set aside. Rounds that have been summed stay as they were."""
-        if not amended.size:
-            return
-        changed = amended.head[amended.head["serial"].argsort()]
-        for table in self._waiting:
-            rows, latest_heads = look_up(table.head["serial"], changed["serial"], changed)
-            for name in "y", "loss", "suspect":
-                table.head[name][rows] = latest_heads[name]
 
     def flush(self, held: int = 0) -> None:
         """Bring the sums up to date, except for so many of the latest rounds."""

@@ -111,3 +111,17 @@ def test_positions_cover_a_range(span):
 def test_mistakes_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         tune(options)
+
+
+def test_a_wild_value_counts_as_a_blank_one():
+    found = []
+    for fault in 1e6, np.nan:
+        y = weekly()
+        y[[100, 250]] = fault
+        write(y)
+        found.append(tune("--budget 40"))
+    assert found[0] == found[1]
+    y[100] = 1e6
+    write(y)
+    assert "set aside 1 of the outcomes" in command("tune daily.csv --budget 10").stderr
+    assert tune("--budget 10 --no-guards")["past"]["untuned"] > 1e6

@@ -4,7 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from samples import log_of_forecasts
+from samples import demand, log_of_forecasts
 
 from aggregator import forecast, replay
 
@@ -83,3 +83,21 @@ def test_a_panel_names_the_series_in_trouble_and_has_their_pages(cli, tmp_path):
     assert views["lonely"]["attention"] == ["No forecast comes from b (last scored 2024-03-15)."]
     assert {"broken", "ended"} < views.keys()
     assert len(views) < 40
+
+
+@pytest.mark.parametrize("stop", [501, 581, None], ids=["a wild value", "a change that ends", "a change that lasts"])
+def test_the_verdict_and_the_comparison_score_the_rounds_that_the_summary_does(stop, cli, tmp_path):
+    frame = demand(40)[["time", "y"]]
+    frame.iloc[500:stop, 1] *= 100
+    frame.to_csv("in.csv", index=False)
+    summary = cli("run in.csv --no-default-experts --expert naive --expert seasonal_naive --report a.html --json").json
+    assert summary["comparison"][0]["mean_loss"] == pytest.approx(summary["mean_loss"])
+    forecast(frame, experts=["naive", "seasonal_naive"], default_experts=False).report("b.html")
+    for page in "a.html", "b.html":
+        view = views_in(tmp_path / page)[None]
+        tables = {table["id"]: table for table in view["tables"]}
+        rounds = tables["experts"]["columns"].index("Rounds")
+        for row in tables["experts"]["rows"]:
+            assert row[rounds] == str(summary["experts"][row[0]]["rounds"])
+        (ours,) = (row for row in tables["contenders"]["rows"] if "this forecast" in row[0])
+        assert float(ours[1].replace(",", "")) == pytest.approx(summary["rmse"], rel=1e-3)

@@ -59,7 +59,7 @@ def test_an_outcome_that_is_restored_counts():
     doubted = rounds.copy()
     doubted.head["suspect"][-5:] = 1
     trace.add(doubted)
-    trace.amend(rounds.part(2995))
+    trace.add(rounds.part(0, 0), amended=rounds.part(2995))
     assert trace.has_scores
     assert (trace.buckets["sound"].sum(), trace.suspects) == (3000, {})
 

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from aggregator.core.rounds import BELIEVED
 from aggregator.engine.feeder import new_pool
 from aggregator.engine.forecaster import Forecaster
+from aggregator.engine.gate import Gate
 from aggregator.engine.layout import outcomes_of
 from aggregator.engine.schedule import schedule_of
 from aggregator.errors import InputError
@@ -52,6 +54,8 @@ class Backtest:
         self._y = np.full(self.stop - self.first, np.nan)
         kept &= np.isfinite(y)
         self._y[steps[kept] - self.first] = y[kept]
+        self.doubted = self._blank_doubted() if settings.guards else 0
+        """How many outcomes the guards have set aside."""
 
     def time(self, step: int) -> str:
         return self._layout.clock.text(self.schedule.axis.times(np.array([step]))[0])
@@ -78,6 +82,16 @@ class Backtest:
         targets = np.arange(len(forecasts)) + np.repeat(firsts + sizes - sizes.cumsum(), sizes)
         inside = targets < stop
         return Losses(targets[inside], Scoring(self.loss, y[targets[inside] - first]).values(forecasts[inside]))
+
+    def _blank_doubted(self) -> int:
+        """Blank the outcomes that `run` would doubt when they come. Later verdicts would be a look ahead."""
+        places = np.flatnonzero(np.isfinite(self._y))
+        gate = Gate(self.schedule.axis, seasons.of(self._pool(None).setup), guarded=True)
+        judged = gate.judge(self.first + places, self._y[places])
+        assert judged
+        doubted = places[judged.verdicts != BELIEVED]
+        self._y[doubted] = np.nan
+        return len(doubted)
 
     def _pool(self, experts: dict[str, Any] | None) -> Pool:
         return new_pool(replace(self._settings, experts=experts), self._layout, self.schedule)
