@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from aggregator.engine.engine import Stage, Survey, are_joint, stages_of
+from aggregator.engine.events import Issue
 from aggregator.output.files import FileSink
 from aggregator.runner import passes
 from aggregator.runner.invocation import Invocation
@@ -22,17 +23,12 @@ from streams.table import Table
 
 MOST_STORED_SERIES = 32
 """In one partition, since each brings all its facts and its checkpoint."""
+ROUNDS_IN_MEMORY = 200_000
+"""Between passes, a run without workers keeps so many drafted rounds at hand, and the rest in files."""
 
 
 def run(invocation: Invocation, stack: contextlib.ExitStack) -> StoredJob | None:
     return _Run(invocation, stack).finish()
-
-
-def _surveys(results: Iterable[tuple[Survey, Parked | None]], parked: list[Parked | None]) -> Iterator[Survey]:
-    """Yield the workers' surveys one by one, so that a stage need not hold them all. Their drafts go to `parked`."""
-    for survey, drafts in results:
-        parked.append(drafts)
-        yield survey
 
 
 class _Run:
@@ -93,10 +89,23 @@ class _Run:
             arrange(self.stages, groups_of(self.table), self.table.notes)
         for number, stage in enumerate(self.stages):
             jobs = ((task, stage.survey()) for task in self._tasks(self.stages[:number], parked))
-            results = self.each(partial(passes.survey, self.source, self.scratch), jobs)
+            scratch = None if self.each is map else self.scratch
+            results = self.each(partial(passes.survey, self.source, scratch), jobs)
             parked = []
-            stage.take(_surveys(results, parked))
+            stage.take(self._surveys(results, parked))
         return parked
+
+    def _surveys(
+        self, results: Iterable[tuple[Survey, Parked | None]], parked: list[Parked | None]
+    ) -> Iterator[Survey]:
+        """Yield the workers' surveys one by one, so that a stage need not hold them all. Drafts go to `parked`."""
+        rounds = 0
+        for survey, drafts in results:
+            if isinstance(drafts, list) and self.scratch:
+                rounds += sum(len(event.head) for draft in drafts for event in draft.events if isinstance(event, Issue))
+                drafts = drafts if rounds <= ROUNDS_IN_MEMORY else passes.park(drafts, self.scratch)
+            parked.append(drafts)
+            yield survey
 
     def _open_store(self) -> None:
         assert self.invocation.journal

@@ -95,11 +95,13 @@ def survey(source: Input, scratch: Path | None, job: tuple[Task, Survey]) -> tup
                 raise
             if not draft.series.job.is_log:  # a log meets the same mistake in the last pass
                 parked.append(draft._replace(series=Series(source.plan, draft.name), events=(), fault=str(mistake)))
-    if not (parked and scratch):
-        return survey, parked or None
+    return survey, park(parked, scratch) if parked and scratch else parked or None
+
+
+def park(drafts: list[Draft], scratch: Path) -> Path:
     path = scratch / uuid.uuid4().hex
-    path.write_bytes(cloudpickle.dumps(parked))
-    return survey, path
+    path.write_bytes(cloudpickle.dumps(drafts))
+    return path
 
 
 def combine(source: Input, job: tuple[Task, Sequence[Sink]], progress: Callable[[], None] = lambda: None) -> Done:

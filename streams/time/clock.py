@@ -219,7 +219,7 @@ def count_steps(before: Ints, after: Ints, *, dated: bool = True) -> Counter[Spa
         # East of Greenwich, the last day of a month begins on the day before it in UTC.
         later = np.stack([_add_months(before[long] + shift, months) - shift for shift in (0, DAY)])
         monthly = np.abs(later - after[long]).min(axis=0) <= HOUR
-        counts.update(Span(months=count) for count in months[monthly].tolist())
+        counts.update({Span(months=size): often for size, often in Counter(months[monthly].tolist()).items()})
         gaps[long[monthly]] = 0
     sizes, often = np.unique(gaps[gaps > 0], return_counts=True)
     counts.update({Span(int(sizes[i])): int(often[i]) for i in np.argsort(-often, kind="stable")[:20]})
@@ -233,11 +233,13 @@ def commonest(counts: Counter[Span]) -> Span | None:
 
 def _add_months(wall: Ints, months: Ints) -> Ints:
     """The same day and hour some months on. The last day of a month leads to last days."""
-    month, day = month_of(wall), wall // DAY
-    last = first_day(month + months + 1) - 1
-    same = np.minimum(first_day(month + months) + day - first_day(month), last)
-    days: Ints = np.where(day + 1 == first_day(month + 1), last, same)
-    return days * DAY + wall % DAY
+    day, time_of_day = np.divmod(wall, DAY)
+    this_and_next = month_of(wall) + np.array([[0], [1]])
+    start, stop = first_day(this_and_next)
+    later_start, later_stop = first_day(this_and_next + months)
+    same = np.minimum(later_start + (day - start), later_stop - 1)
+    days = np.where(day + 1 == stop, later_stop - 1, same)
+    return np.asarray(days * DAY + time_of_day)
 
 
 def _moment(value: object) -> datetime | int:

@@ -80,3 +80,8 @@ def test_the_sample_is_bounded_and_does_not_depend_on_the_cuts():
     first, second = (sample([examples.take(half)], 1000) for half in (slice(4000), slice(4000, None)))
     assert len(first.y) == 3 * 512
     np.testing.assert_array_equal(sample([second, first], 1000).y, sample([examples], 1000).y)
+
+
+def test_drafts_that_do_not_fit_in_memory_give_the_same_forecasts(whole, monkeypatch):
+    monkeypatch.setattr("aggregator.runner.complete.ROUNDS_IN_MEMORY", 100)
+    pd.testing.assert_frame_equal(forecast(shops(), **OPTIONS).forecasts, whole, check_exact=True)
