@@ -48,6 +48,7 @@ nav:
       - Run and replay: command-line.md
       - python.md
       - experts.md
+      - models.md
       - rules.md
       - The auto rule: auto.md
       - guards.md
