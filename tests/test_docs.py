@@ -15,6 +15,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from experts.catalog import DEFAULT_POOL
+
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 GUIDES = [DOCS / "tutorial.md", *sorted(DOCS.glob("guides/*.md"))]
@@ -66,7 +68,8 @@ def follow(guide, folder):
 
 
 def without_figures(text):
-    """Figures move with each release, and columns with them."""
+    """Figures move with each release, and with them the columns and the experts that lead."""
+    text = re.sub(rf"\b({'|'.join(DEFAULT_POOL)})\b", "@", text)
     return " ".join(re.sub(r"[-+]?\d[\d,.]*(e-\d+)?", "#", text).split())
 
 
