@@ -65,7 +65,7 @@ class Blocks:
         else:
             issue = "each time is combined" if block == 1 else f"{block} rows are issued together,"
             issue += " knowing all earlier outcomes"
-        unit = " steps" if isinstance(self.delay, int) else ""
+        unit = "" if not isinstance(self.delay, int) else " step" if self.delay == 1 else " steps"
         return issue + (f", each of which is known {self.delay}{unit} late" if self.delay else "")
 
     def advanced(self, batch: Batch) -> tuple["Blocks", Timing]:

@@ -18,6 +18,7 @@ from typing import Any
 import typer
 
 import aggregator
+import experts
 from aggregator import portfolio, settings
 from aggregator.api.pipeline import CallbackSettings
 from aggregator.cli import app
@@ -41,7 +42,7 @@ PUBLIC = {
     "aggregator.api.pipeline": ["Forecast", "Scored"],
     "aggregator.core.regret": ["Regret"],
     "aggregator.estimators": ["AggregatedRegressor", "AggregatedForecaster"],
-    "experts": ["grid", "load"],
+    "experts": experts.__all__,
     "experts.base": ["Expert", "Observations", "Requests", "Forecasts"],
     "streams.reader": ["read"],
 }
@@ -141,7 +142,10 @@ def _catalogue() -> Iterator[str]:
             if kinds is RULES:  # the longer derivations head their files
                 yield inspect.getdoc(inspect.getmodule(kind))
     yield "## Built-in experts"
-    yield "`--expert FAMILY:SETTING=VALUE` adds one. [Experts](../experts.md) says what each is."
+    yield (
+        "`--expert FAMILY:SETTING=VALUE` adds one. [Experts](../experts.md) says what each is. "
+        "[Pretrained models](../models.md#pretrained-models) have settings of their own."
+    )
     rows = [
         (f"`{name}`", ", ".join(f"`{key}={own.default}` ({own.low:g} to {own.high:g})" for key, own in known.items()))
         for name, (_, known) in FAMILIES.items()
