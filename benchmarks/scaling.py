@@ -21,6 +21,11 @@ def cost(*arguments: object) -> timing.Cost:
     return timing.cost(*timing.AGGREGATOR, *arguments, "--json")
 
 
+def start_up(*arguments: object) -> float:
+    """The CPU seconds of a command on a tiny input, once it has been compiled."""
+    return min(cost(*arguments).cpu for _ in range(2))
+
+
 def write_panel(path: Path, series: int, rounds: int, experts: int, *, interleaved: bool = True) -> Path:
     """Hourly rows with a daily shape. One series gets no column of names."""
     rng, writer = np.random.default_rng(0), None
@@ -41,21 +46,23 @@ def write_panel(path: Path, series: int, rounds: int, experts: int, *, interleav
 
 def rows(folder: Path, series: int) -> None:
     options = "--rule", "auto", "--block", 1, "--out", folder / "out.parquet"
-    cost("replay", write_panel(folder / "log.parquet", 2, 100, EXPERTS), *options)  # compile
+    fixed = start_up("replay", write_panel(folder / "log.parquet", 2, 100, EXPERTS), *options)
     for name, count in ("one series", 1), ("interleaved", series), ("grouped", series):
         rounds = 1000 * series // count
         log = write_panel(folder / "log.parquet", count, rounds, EXPERTS, interleaved=name != "grouped")
         found = cost("replay", log, *options)
-        print(f"{name:12} {found.cpu / series * 1000:.2f} µs of CPU a row, {found.megabytes:.0f} MB", flush=True)
+        print(
+            f"{name:12} {(found.cpu - fixed) / series * 1000:.2f} µs of CPU a row, {found.megabytes:.0f} MB", flush=True
+        )
 
 
 def jobs(folder: Path, series: int) -> None:
     hours, options = 24 * 28, ("--out", folder / "out.parquet")
-    cost("run", write_panel(folder / "meters.parquet", 2, hours, 0), *options)  # compile
+    cost("run", write_panel(folder / "meters.parquet", 2, hours, 0), *options)  # compiles
     path = write_panel(folder / "meters.parquet", series, hours, 0)
     one, two = (cost("run", path, *options, "--jobs", count) for count in (1, 2))
     for name, found in ("--jobs 1", one), ("--jobs 2", two):
-        print(f"{name}: {found.wall:.1f} s, {found.cpu:.1f} s of CPU, {found.cpu / series / hours * 1e6:.0f} µs a row")
+        print(f"{name}: {found.wall:.1f} s, {found.cpu:.1f} s of CPU, {found.cpu / series * 1000:.0f} ms a series")
     print(f"{one.wall / two.wall:.2f} times as fast, with a load of {os.getloadavg()[0]:.1f} on the machine")
 
 
@@ -71,9 +78,10 @@ def state(folder: Path, series: int) -> None:
     hours, options = 24 * 28, ("--state", folder / "state.db")
     os.environ["XDG_CACHE_HOME"] = str(folder / "cache")
     meters = pd.read_parquet(write_panel(folder / "meters.parquet", series, hours + 24, 0))
+    fixed = start_up("run", write_panel(folder / "tiny.parquet", 2, 48, 0))
     for name, part in ("four weeks", meters[: series * hours]), ("the next day", meters[series * hours :]):
         part.to_parquet(folder / "part.parquet")
-        cpu = cost("run", folder / "part.parquet", *options).cpu
+        cpu = cost("run", folder / "part.parquet", *options).cpu - fixed
         size = (folder / "state.db").stat().st_size
         print(f"{name}: {cpu / series * 1000:.0f} ms of CPU and {size / series / 1000:.0f} kB of state a series")
 

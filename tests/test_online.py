@@ -140,3 +140,13 @@ def test_quantiles_and_leads_of_points_learn_in_banks_of_their_own():
     mix.predict_quantiles({"a": {0.5: 1}, "b": {0.5: 3}})
     assert mix.predict({"a": 1, "b": 3}, lead=3) == 2
     assert mix.weights == pytest.approx({"a": 0.5, "b": 0.5})
+
+
+def test_an_expert_may_join_while_a_round_of_quantiles_is_open():
+    mix = Aggregator("mlpol", loss="pinball")
+    mix.predict_quantiles({"a": {0.25: 1.0, 0.75: 3.0}}, key="first")
+    mix.predict_quantiles({"a": {0.25: 1.0, 0.75: 3.0}, "b": {0.25: 5.0, 0.75: 7.0}}, key="second")
+    mix.update(2.0, key="first")
+    experts = mix.summary()["experts"]
+    assert (experts["a"]["rounds"], experts["a"]["mean_loss"]) == (2, 0.25)
+    assert experts["b"]["rounds"] == 0

@@ -66,7 +66,7 @@ class Aggregator:
         self._check_key(key, replace)
         rounds = self._issue(forecasts, lead, confidence)
         self._keep(rounds, key)
-        return float(rounds.head["forecast"][0])
+        return float(rounds.head["forecast"].item())
 
     def predict_quantiles(
         self, forecasts: Mapping[str, Mapping[float, float | None]], key: Hashable = None, *, replace: bool = False
@@ -106,7 +106,7 @@ class Aggregator:
         """Predict, then learn the outcome. Returns the forecast."""
         outcome, rounds = _outcome(y), self._issue(forecasts, 1, None)
         self._settle(rounds, outcome)
-        return float(rounds.head["forecast"][0])
+        return float(rounds.head["forecast"].item())
 
     def run(self, X: Any, y: Any, *, confidence: Any = None) -> Floats:
         """Predict and learn each row of a T×K array or frame in turn, in compiled code. Returns the T forecasts."""
@@ -189,30 +189,43 @@ class Aggregator:
             forecasts = dict(forecasts.items() if hasattr(forecasts, "items") else enumerate(forecasts))  # type: ignore[arg-type]
         if not 1 <= lead < 2**31 or lead % 1:
             raise InputError(f"lead is a whole number from 1, not {lead!r}")
-        rounds, self._spare = self._spare, None
-        if rounds and lead == 1 and not confidence and list(forecasts) == mixer.names:
-            try:
-                rounds.given[0] = list(forecasts.values())
-                rounds.trust.fill(1.0)
-                rounds.weights.fill(1.0)
-            except (TypeError, ValueError):
-                rounds = self._table(forecasts, 1, {})
-        else:
-            rounds = self._table(forecasts, int(lead), confidence or {})
+        trust = confidences([confidence.get(name, 1.0) for name in forecasts]) if confidence else None
+        values = list(forecasts.values())
+        columns = None if list(forecasts) == mixer.names else self._columns(forecasts)
+        rounds = self._table(int(lead))
+        try:
+            if columns is None:
+                rounds.given[0] = values
+            else:
+                rounds.given.fill(math.nan)
+                rounds.given[0][columns] = values
+        except (TypeError, ValueError):
+            _check_points(values)
+            raise
+        if trust is not None:
+            rounds.trust[0, slice(None) if columns is None else columns] = trust
+            rounds.given[rounds.trust == 0] = math.nan
         mixer.advance(rounds, _ISSUE)
         return rounds
 
-    def _table(self, forecasts: Mapping[Any, Any], lead: int, confidence: Mapping[str, float]) -> Rounds:
-        given = numbers(list(forecasts.values()), "the forecasts")
-        if given.ndim != 1:
-            raise InputError("each expert gives one number; for quantiles use predict_quantiles")
-        trust = confidences([confidence.get(name, 1.0) for name in forecasts]) if confidence else None
-        columns = np.array(self._enrol(map(str, forecasts)), dtype=np.intp)
-        rounds = self.mixer.blank(1)
+    def _columns(self, forecasts: Mapping[Any, Any]) -> list[int]:
+        """Each expert's column. New ones are enrolled, unless the round is refused."""
+        try:
+            return [self.mixer.columns[str(name)] for name in forecasts]
+        except KeyError:
+            _check_points(list(forecasts.values()))
+            return self._enrol(map(str, forecasts))
+
+    def _table(self, lead: int) -> Rounds:
+        """A table for one new round, all but its forecasts."""
+        rounds, self._spare = self._spare, None
+        if rounds:
+            rounds.trust.fill(1.0)
+            rounds.weights.fill(1.0)
+            if rounds.head["lead"].item() == lead:
+                return rounds
+        rounds = rounds or self.mixer.blank(1)
         rounds.head["lead"], rounds.head["bank"] = lead, self.mixer.bank(lead)
-        rounds.given[0, columns] = given if trust is None else np.where(trust > 0, given, np.nan)
-        if trust is not None:
-            rounds.trust[0, columns] = trust
         return rounds
 
     def _keep(self, rounds: Rounds, key: Hashable) -> None:
@@ -232,8 +245,7 @@ class Aggregator:
                 kept.popitem(last=False)
 
     def _settle(self, rounds: Rounds, y: float) -> None:
-        if rounds.given.size != len(self.mixer.names):
-            rounds = rounds.widened(len(self.mixer.names))
+        rounds = rounds.widened(len(self.mixer.names))
         rounds.head["y"] = y
         if self.mixer.taus or self.book.has_twins:
             self.book.settle(rounds)
@@ -245,8 +257,8 @@ class Aggregator:
         self.tail.append(settled)
         if len(self.tail) > self._tail_room:
             oldest = self.tail.popleft()
-            if oldest.given.size == len(self.mixer.names) and not (self.mixer.taus or self.book.has_twins):
-                self._spare = oldest if oldest.head["lead"][0] == 1 else None
+            if oldest.given.shape == (1, len(self.mixer.names)) and not (self.mixer.taus or self.book.has_twins):
+                self._spare = oldest
 
     def _enrol(self, names: Iterable[str]) -> list[int]:
         columns = self.mixer.enrol(names)
@@ -255,6 +267,11 @@ class Aggregator:
             self.tail.popleft()
         self._spare = None
         return columns
+
+
+def _check_points(values: list[Any]) -> None:
+    if numbers(values, "the forecasts").ndim != 1:
+        raise InputError("each expert gives one number; for quantiles use predict_quantiles")
 
 
 def _outcome(y: float | None) -> float:

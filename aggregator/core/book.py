@@ -131,11 +131,9 @@ class Book:
         closed = self.closed.table(self.nothing())
         rows = verdicts.rejudged(closed)
         amended = self._on_record(closed.take(rows))
-        for sign in -1, 1:
-            amended.head["suspect"] ^= sign > 0
-            self.mixer.score(self.mixer.memory, amended, float(sign))
-            self.scorecard.add(self.mixer, amended, float(sign))
-            self.mixer.memory.counts["limited"] += sign * amended.head["suspect"][amended.head["present"] > 0].sum()
+        self._account(amended, -1)
+        amended.head["suspect"] ^= 1
+        self._account(amended, 1)
         closed.head["suspect"][rows] ^= 1
         return update._replace(amended=amended)
 
@@ -165,7 +163,8 @@ class Book:
         closed = self.closed.table(self.nothing())
         rows, outcomes = look_up(closed.head[field], keys, y)
         former = closed.head["y"][rows]
-        overdue, changed = np.isnan(former) & np.isfinite(outcomes), np.isfinite(former) & (former != outcomes)
+        overdue = np.isnan(former) & np.isfinite(outcomes)
+        changed = np.isfinite(former) & (former != outcomes)
         closed.head["y"][rows[overdue]] = outcomes[overdue]
         late_rows = rows[overdue][closed.head["known"][rows[overdue]].argsort(kind="stable")]
         late, revised = closed.take(late_rows), closed.take(rows[changed])
@@ -225,7 +224,8 @@ class Book:
     def publish(self, relearned: Rounds, names: Sequence[str]) -> Update:
         """Put rounds that another book has issued on this one's record. Its experts are that book's first."""
         self.mixer.enrol(names)
-        relearned.head["role"], relearned.head["loss"], self.has_twins = RECORDED, np.nan, True
+        relearned.head["role"], relearned.head["loss"] = RECORDED, np.nan
+        self.has_twins = True
         self._prepare(relearned)
         self.mixer.memory.wild[:] += relearned.wild.sum(axis=0)
         self.open = Rounds.concat([self.open, relearned.copy()])
@@ -264,6 +264,12 @@ class Book:
     def _on_record(self, rounds: Rounds) -> Rounds:
         return rounds.where(rounds.head["role"] != RELEARNED) if self.has_twins and rounds.size else rounds
 
+    def _account(self, scored: Rounds, sign: int) -> None:
+        """Enter rounds in all accounts, or with sign −1 take them out."""
+        self.mixer.score(self.mixer.memory, scored, float(sign))
+        self.scorecard.add(self.mixer, scored, float(sign))
+        self.mixer.memory.counts["limited"] += sign * _count_limited(scored)
+
     def _settle(self, rounds: Rounds) -> None:
         self.mixer.advance(rounds, ~np.arange(rounds.size))
         self.scorecard.add(self.mixer, self._on_record(rounds))
@@ -287,7 +293,8 @@ class Book:
         moments = known[settled]
         # An outcome that is known at an origin comes before that issue.
         order = np.concatenate([moments, origins]).argsort(kind="stable")
-        self.doubts.advance(self.mixer, table, np.concatenate([~settled, np.arange(waiting, table.size)])[order])
+        events = np.concatenate([~settled, np.arange(waiting, table.size)])[order]
+        self.doubts.advance(self.mixer, table, events)
 
         in_a_row = settled.size > MANY and (settled == np.arange(settled.size)).all()  # a long log needs no copy
         scored = table.part(0, settled.size) if in_a_row else table.take(settled)

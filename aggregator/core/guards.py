@@ -33,17 +33,20 @@ GUARD = np.dtype(
     ]
 )
 PATIENCE = 3
-"""So many suspect outcomes in a row are limited; the next is a new level."""
+"""So many suspect outcomes in a row are set aside; the next is a new level."""
+MOST_REPEATS = 100
+"""So many suspect outcomes that only repeat the one before do not count towards `PATIENCE`."""
 APART = 3.0
 """A forecast may lie this many times further from the others than its expert or any error has lately."""
-TINY = 1e-300
-MOST_REPEATS = 100
-"""So many that only repeat the one before do not count towards that."""
+SEEN = 1e-300
+"""Added to an expert's distance from the mix, so that 0 is left for one that has not been seen."""
 FADE = 0.999
+"""What is left of the largest error, and of the largest distance, after one more round."""
 
 
 @kernel
 def plainly_sane(guard: Any, low: float, high: float) -> bool:
+    """Whether all forecasts lie within the usual distance of the last outcome."""
     return bool(max(high - guard.last, guard.last - low) <= guard.limit)
 
 
@@ -69,7 +72,8 @@ def plainly_together(guard: Any, head: Any, x: Floats, trust: Floats, apart: Flo
     low, high = -LARGEST, LARGEST  # none strays from a middle between these
     for k in range(x.size):
         allowed = choose(trust[k] > 0, APART * larger(apart[k], reach), LARGEST)
-        low, high = larger(low, x[k] - allowed), smaller(high, x[k] + allowed)
+        low = larger(low, x[k] - allowed)
+        high = smaller(high, x[k] + allowed)
     between = 0
     for k in range(x.size):
         between += (trust[k] > 0) & (x[k] >= low) & (x[k] <= high)
@@ -98,11 +102,12 @@ def follow_experts(apart: Floats, head: Any, given: Floats, trust: Floats) -> No
     mixed, y = head.mixed, head.y
     for k in range(apart.size):
         counts = (trust[k] > 0) | (abs(given[k] - y) < 0.5 * abs(mixed - y))
-        apart[k] = larger(FADE * apart[k], choose(counts, abs(given[k] - mixed) + TINY, 0.0))
+        apart[k] = larger(FADE * apart[k], choose(counts, abs(given[k] - mixed) + SEEN, 0.0))
 
 
 @kernel
 def _leeway(guard: Any) -> float:
+    """How much wider the limits are for lack of a past. It falls to 1."""
     return float(1 + 100 / (guard.outcomes * guard.outcomes + 0.1))
 
 
@@ -114,7 +119,9 @@ def strangeness(guard: Any, head: Any) -> float:
     errors = 20 if abs(head.y) > guard.size else 5  # a spike is likelier to be real than a fall to nothing
     ordinary = max(errors * guard.reach, 0.5 * max(guard.size, max(high, -low)))
     is_event = head.y == 1 and low >= 0  # the first 1 after many a 0
-    return 0.0 if excess <= ordinary or ordinary == 0 or is_event else float(excess / (ordinary * _leeway(guard)))
+    if excess <= ordinary or ordinary == 0 or is_event:
+        return 0.0
+    return float(excess / (ordinary * _leeway(guard)))
 
 
 @kernel

@@ -143,12 +143,12 @@ def _spread(rounds: Rounds, i: int) -> float:
 @kernel
 def _scale(shared: Any, lead: Any, slot: int, head: Any, spread: float) -> float:
     """The error to expect."""
-    scale = _recent_error(shared, lead, slot) * _doubt(shared, lead, head, spread) if shared.outcomes else 0.0
+    scale = _recent_error(shared, lead, slot) * _inflation(shared, lead, head, spread) if shared.outcomes else 0.0
     if head.guess and lead.outcomes < YOUTH:
-        guess = head.guess * _ratio(shared)
+        guess = head.guess * _guess_ratio(shared)
         scale = guess + (scale - guess) * lead.outcomes / YOUTH
     elif not head.guess:
-        scale *= 1 + _crowd(shared) / (shared.outcomes + 1)
+        scale *= 1 + _batch(shared) / (shared.outcomes + 1)
     # That nothing has erred so far is no proof that nothing will.
     return float(scale if scale > 0 else (abs(head.centre) or 1.0) / (shared.outcomes + 1))
 
@@ -162,24 +162,24 @@ def _recent_error(shared: Any, lead: Any, slot: int) -> float:
 
 
 @kernel
-def _doubt(shared: Any, lead: Any, head: Any, spread: float) -> float:
+def _inflation(shared: Any, lead: Any, head: Any, spread: float) -> float:
     """Errors are larger where the experts disagree more than usual, and where an amount is larger than usual."""
-    doubt = 1 + SPREAD_SHARE * (min(spread / lead.spread, LARGEST_SURPRISE) - 1) if lead.spread > 0 else 1.0
+    factor = 1 + SPREAD_SHARE * (min(spread / lead.spread, LARGEST_SURPRISE) - 1) if lead.spread > 0 else 1.0
     if lead.size > 0 and not shared.support & shape.NEGATIVE:
-        doubt *= 1 + SIZE_SHARE * (min(abs(head.centre) / lead.size, LARGEST_SURPRISE) - 1)
-    return float(doubt)
+        factor *= 1 + SIZE_SHARE * (min(abs(head.centre) / lead.size, LARGEST_SURPRISE) - 1)
+    return float(factor)
 
 
 @kernel
-def _ratio(shared: Any) -> float:
-    """Of errors to their guesses."""
+def _guess_ratio(shared: Any) -> float:
+    """The usual ratio of an error to its guess."""
     prior = GUESS_PRIOR * max(shared.leads, 1.0)
     return float((shared.ratios + prior * GUESS_RATIO) / (shared.guessed + prior))
 
 
 @kernel
-def _crowd(shared: Any) -> float:
-    """How many outcomes make up one lesson: those that are awaited together tend to err together."""
+def _batch(shared: Any) -> float:
+    """How many outcomes tell as much as one independent one: those that are awaited together err together."""
     return float(1 + 2 * shared.lateness)
 
 
@@ -194,10 +194,10 @@ def _follow_shape(state: Intervals, slot: int, head: Any) -> None:
     # Where next to nothing can go wrong, as with sunshine at night, an error says little about the others.
     weight = min(head.scale / (QUIET * shared.usual), 1.0) if shared.usual > 0 else 1.0
     leads = max(shared.leads, 1.0)
-    overlap = max(_crowd(shared) / leads, 1.0)
-    lesson = overlap * math.sqrt(leads)  # in errors: the leads of one issue are partly independent
-    shared.shaped = min(shared.shaped + weight, (SHAPE_MEMORY - SHAPE_PRIOR) * lesson)
-    shape.learn(state.shares, error, weight / (SHAPE_PRIOR * lesson + shared.shaped))
+    overlap = max(_batch(shared) / leads, 1.0)
+    unit = overlap * math.sqrt(leads)  # the errors that count as one: an issue's leads are only partly independent
+    shared.shaped = min(shared.shaped + weight, (SHAPE_MEMORY - SHAPE_PRIOR) * unit)
+    shape.learn(state.shares, error, weight / (SHAPE_PRIOR * unit + shared.shaped))
     if state.paths.heads.size:
         totals.learn(state.paths, head.origin, slot, error, overlap)
 
@@ -207,7 +207,7 @@ def _follow_scale(state: Intervals, slot: int, head: Any, spread: float) -> None
     shared, lead, missed = state.shared[0], state.leads[slot], abs(head.y - head.centre)
     shared.support |= head.support | shape.support_of(head.y, shared.y if shared.outcomes else head.y)
     shared.y = head.y
-    error = missed / _doubt(shared, lead, head, spread)
+    error = missed / _inflation(shared, lead, head, spread)
     if lead.outcomes == 0:
         lead.usual = lead.recent = _recent_error(shared, lead, slot) if shared.outcomes else error
         lead.size = abs(head.centre)
@@ -215,7 +215,7 @@ def _follow_scale(state: Intervals, slot: int, head: Any, spread: float) -> None
         shared.longest = max(shared.longest, slot + 1.0)
     if head.guess:
         kept = 1 - 1 / (GUESS_MEMORY * shared.leads)
-        shared.ratios = kept * shared.ratios + min(missed / head.guess, LARGEST_SURPRISE * _ratio(shared))
+        shared.ratios = kept * shared.ratios + min(missed / head.guess, LARGEST_SURPRISE * _guess_ratio(shared))
         shared.guessed = kept * shared.guessed + 1
     # One huge error is limited. A second in a row is believed.
     limit = max(LARGEST_SURPRISE * lead.recent / (1 - lead.zeros), lead.last)
@@ -227,7 +227,7 @@ def _follow_scale(state: Intervals, slot: int, head: Any, spread: float) -> None
     lead.zeros += ((head.y == 0) - lead.zeros) / min(lead.outcomes + 1, USUAL_MEMORY)
     lead.zeros = min(lead.zeros, MOST_ZEROS)
     busy = 1 - lead.zeros
-    pace = max(busy / (SHARED_MEMORY * _crowd(shared)), 1 / shared.outcomes)
+    pace = max(busy / (SHARED_MEMORY * _batch(shared)), 1 / shared.outcomes)
     shared.recent += pace * (counted - shared.recent)
     shared.usual += pace * (lead.usual - shared.usual)
     # At first the newer errors count for more, since experts improve quickly.
@@ -236,4 +236,7 @@ def _follow_scale(state: Intervals, slot: int, head: Any, spread: float) -> None
     lead.usual += pace * (counted - lead.usual)
     lead.recent += max(busy / RECENT_MEMORY, early) * (counted - lead.recent)
     lead.size += max(1 / RECENT_MEMORY, early) * (abs(head.centre) - lead.size)
-    lead.spread += pace * (min(spread, LARGEST_SURPRISE * lead.spread) - lead.spread) if lead.spread > 0 else spread
+    if lead.spread > 0:
+        lead.spread += pace * (min(spread, LARGEST_SURPRISE * lead.spread) - lead.spread)
+    else:
+        lead.spread = spread

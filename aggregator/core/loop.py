@@ -42,6 +42,7 @@ class Memory(NamedTuple):
     prior: Floats
     """`mass` for the experts that have been present, 0 for the rest."""
     wild: Floats
+    """How many of each expert's forecasts the guards have set aside."""
     apart: Floats
     """How far each expert has lately been from the mix."""
     latest: Floats
@@ -50,9 +51,17 @@ class Memory(NamedTuple):
 
     @staticmethod
     def start(experts: int) -> "Memory":
-        records = np.zeros(1, guards.GUARD), np.zeros(1, COUNTS)
-        vectors = np.ones(experts), np.zeros(experts), np.zeros(experts), np.zeros(experts)
-        return Memory(Accounts.start(experts), *records, *vectors, np.zeros((2, experts)), np.zeros((3, experts)))
+        return Memory(
+            accounts=Accounts.start(experts),
+            guard=np.zeros(1, guards.GUARD),
+            counts=np.zeros(1, COUNTS),
+            mass=np.ones(experts),
+            prior=np.zeros(experts),
+            wild=np.zeros(experts),
+            apart=np.zeros(experts),
+            latest=np.zeros((2, experts)),
+            scratch=np.zeros((3, experts)),
+        )
 
 
 def advance(state: State, terms: Terms, memory: Memory, rounds: Rounds, events: Ints) -> int:
@@ -67,7 +76,7 @@ def advance(state: State, terms: Terms, memory: Memory, rounds: Rounds, events: 
             _issue(state, terms, memory, rounds, i)
             latest = i if rounds.head[i].present else latest
         elif _settle(state, terms, memory, rounds, ~i):
-            memory.counts[0].limited = max(memory.counts[0].limited, 1)  # an outcome forgotten is one limited
+            memory.counts[0].limited = max(memory.counts[0].limited, 1)  # the fault counts as set aside
             stopped = position + 1
             break
     if latest >= 0:
@@ -79,6 +88,7 @@ def advance(state: State, terms: Terms, memory: Memory, rounds: Rounds, events: 
 
 
 def judge(terms: Terms, memory: Memory, rounds: Rounds) -> None:
+    """Mark the outcomes that the guards would now take for suspect. Nothing is learned."""
     for i in range(rounds.head.size):
         head = rounds.head[i]
         head.suspect = terms.guarded and abs(head.y) < HUGE and guards.strangeness(memory.guard[0], head) > 1
@@ -88,7 +98,7 @@ def score(terms: Terms, memory: Memory, rounds: Rounds, sign: float) -> None:
     """Add settled rounds to the accounts, or with sign −1 take them out. Nothing is learned."""
     for i in range(rounds.head.size):
         head = rounds.head[i]
-        if abs(head.y) < HUGE and _counts(terms, head):
+        if abs(head.y) < HUGE and _is_scored(terms, head):
             x = memory.scratch[0]
             for k in range(x.size):
                 x[k] = _recall(rounds.given[i, k], rounds.trust[i, k], head.mixed)
@@ -96,7 +106,7 @@ def score(terms: Terms, memory: Memory, rounds: Rounds, sign: float) -> None:
 
 
 @kernel
-def _counts(terms: Terms, head: Any) -> bool:
+def _is_scored(terms: Terms, head: Any) -> bool:
     return bool(head.time >= terms.score_from and head.role != RELEARNED)
 
 
@@ -240,6 +250,7 @@ def _recall(given: float, trust: float, mixed: float) -> float:
 
 @nan_kernel
 def _settle(state: State, terms: Terms, memory: Memory, rounds: Rounds, i: int) -> bool:
+    """Score a round and learn from it. True when the guards ask for the rule to start afresh."""
     head, trust, guard, counts = rounds.head[i], rounds.trust[i], memory.guard[0], memory.counts[0]
     x, own, r = memory.scratch[0], memory.scratch[1], memory.scratch[2]
     y, loss = head.y, _scorer(terms, head)
@@ -249,14 +260,16 @@ def _settle(state: State, terms: Terms, memory: Memory, rounds: Rounds, i: int) 
     learns = head.role != RECORDED
     if head.verdict != UNJUDGED:
         head.suspect = head.verdict >= DOUBTED
+    elif learns:
+        head.suspect = watched and guards.is_suspect(guard, head)
     else:
-        head.suspect = watched and (guards.is_suspect(guard, head) if learns else guards.strangeness(guard, head) > 1)
+        head.suspect = watched and guards.strangeness(guard, head) > 1
     mixed = head.mixed
     slope = losses.slope(loss, mixed, y) if terms.linearised and head.present else 0.0
     for k in range(x.size):
         recalled = _recall(rounds.given[i, k], trust[k], mixed)
         x[k], r[k] = recalled, trust[k] * slope * (mixed - recalled)
-    scored = enter(memory.accounts, loss, head, x, trust, own, 1.0 if _counts(terms, head) else 0.0)
+    scored = enter(memory.accounts, loss, head, x, trust, own, 1.0 if _is_scored(terms, head) else 0.0)
     if not learns:
         return False
     is_stuck = head.suspect and guard.repeats > 0  # an expert that echoes such a value has foreseen nothing

@@ -55,6 +55,7 @@ class Mixer:
         self.era = 0
         """How often a posted stream's settings have changed: notes on rounds of another era mean nothing now."""
         self.names: list[str] = []
+        self.columns: dict[str, int] = {}
         self.taus: list[float] = []
         """The quantile levels, in order of appearance."""
         self.banks: dict[tuple[int, float], int] = {}
@@ -68,9 +69,9 @@ class Mixer:
         """Set up what cannot be pickled: callbacks and compiled code."""
         scorer, self._callbacks = losses.bind(self.loss)
         self._terms = loop.Terms(scorer, bool(self.rule.guards), bool(self.rule.linearised), self.score_from)
-        self._lessons = self._terms
+        self._learning_terms = self._terms
         if self.aim:  # rounds are scored once their quantile is known
-            self._lessons = self._terms._replace(loss=losses.bind(losses.Absolute())[0], score_from=LATEST)
+            self._learning_terms = self._terms._replace(loss=losses.bind(losses.Absolute())[0], score_from=LATEST)
         self._advance = entry(loop.advance, self.state, self._terms, self.memory, _NO_ROUNDS, _ISSUE_ONE)
 
     @property
@@ -90,12 +91,12 @@ class Mixer:
 
     def enrol(self, names: Iterable[str]) -> list[int]:
         """The column of each expert, new ones being added at the end."""
-        columns = {name: k for k, name in enumerate(self.names)}
+        columns = self.columns.copy()
         found = [columns.setdefault(name, len(columns)) for name in names]
         if len(columns) > MAX_EXPERTS:
             raise InputError(f"{len(columns):,} experts are more than the limit of {MAX_EXPERTS:,}")
         if len(columns) > len(self.names):
-            self.names = list(columns)
+            self.names, self.columns = list(columns), columns
             self.state = trees.grown(self.state, self.fresh_state())
             self.memory = trees.grown(self.memory, loop.Memory.start(len(columns)))
             self.memory.mass[:] = [self.prior.get(name, 1.0) for name in self.names]
@@ -141,8 +142,11 @@ class Mixer:
             return
         levels, which = np.unique(taus, return_inverse=True)
         longest = min(int(leads.max(initial=1)), MAX_LEADS) if self.rule.banked_levels or not taus.all() else 1
-        table = [[self.bank(lead, tau) for lead in range(longest, 0, -1)][::-1] for tau in levels.tolist()]
-        head["bank"] = np.array(table, np.int64).reshape(-1, longest)[which, np.minimum(leads, longest) - 1]
+        banks = np.empty((levels.size, longest), np.int64)
+        for row, tau in zip(banks, levels.tolist(), strict=True):
+            self.bank(longest, tau)  # opens them all at once
+            row[:] = [self.bank(lead, tau) for lead in range(1, longest + 1)]
+        head["bank"] = banks[which, np.minimum(leads, longest) - 1]
         ends = np.flatnonzero(np.append(changes_time(head), len(head) > 0))
         head["levels"] = 0
         head["levels"][ends] = np.diff(ends, prepend=-1) * (taus[ends] > 0)
@@ -171,7 +175,7 @@ class Mixer:
         Nothing is checked here: `rounds` must be as wide as `blank` makes it now, with banks that are ready.
         """
         rest = events
-        while taken := self._advance(self.state, self._lessons, self.memory, rounds, rest):
+        while taken := self._advance(self.state, self._learning_terms, self.memory, rounds, rest):
             self.state, rest = self.fresh_state(), rest[taken:]
         if self.bound_names or self.aim:
             self._bound(rounds, events)
@@ -222,9 +226,8 @@ class Mixer:
         """Report another mixer's accounts in place of this one's. Its experts are this one's first."""
         other.enrol(self.names)
         ours, theirs = self.memory, other.memory
-        if not np.allclose(ours.accounts.loss.sum(axis=0), theirs.accounts.loss.sum(axis=0)) or not np.allclose(
-            ours.accounts.regret.sum(axis=0), theirs.accounts.regret.sum(axis=0)
-        ):
+        pairs = (ours.accounts.loss, theirs.accounts.loss), (ours.accounts.regret, theirs.accounts.regret)
+        if not all(np.allclose(one.sum(axis=0), other.sum(axis=0)) for one, other in pairs):
             ours.counts["rescored"] += 1  # a rule's bound is on its own forecasts alone
         # A fault that the guards noticed too late to limit shows in no round.
         ours.counts["limited"] = max(theirs.counts["limited"][0], min(ours.counts["limited"][0], 1))
@@ -240,15 +243,17 @@ class Mixer:
         again.head["lead"], again.head["bank"] = counts["latest_lead"], counts["latest_bank"]
         if self.taus and self.banks:
             _, again.head["tau"] = list(self.banks)[counts["latest_bank"]]
-        self._advance(self.state, self._lessons._replace(guarded=False), self.memory, again, _ISSUE_ONE)
+        self._advance(self.state, self._learning_terms._replace(guarded=False), self.memory, again, _ISSUE_ONE)
         weights = {self.names[k]: float(again.weights[0, k]) for k in np.flatnonzero(self.memory.prior)}
         return weights, float(again.head["offset"][0])
 
     def regret(self) -> Regret:
         prior, counts, accounts = self.memory.prior, self.memory.counts[0], self.memory.accounts
         regrets = accounts.regret[0]
-        whole = accounts.totals["scored"].sum() == counts["learned"] and not (counts["rescored"] or self.aim)
-        if counts["late"] or counts["limited"] or not whole or len(self.banks) > 1 or self.loss.kind == losses.CUSTOM:
+        # A rule's bound holds where one bank has learned each scored outcome, at once and as it was given.
+        is_altered = counts["late"] or counts["limited"] or counts["rescored"] or self.aim
+        has_learned_all = accounts.totals["scored"].sum() == counts["learned"] and len(self.banks) <= 1
+        if is_altered or not has_learned_all or self.loss.kind == losses.CUSTOM:
             return Regret.of(self.names, regrets, prior + accounts.rounds.any(axis=0))
         return Regret.of(
             self.names, regrets, prior, lambda chosen: self.rule.bound(self.state, prior / prior.sum(), chosen)

@@ -50,9 +50,8 @@ class Regret:
     @staticmethod
     def from_json(plain: RegretSummary) -> "Regret":
         quantiles = {float(epsilon): regret for epsilon, regret in plain["quantiles"].items()}
-        return Regret(
-            plain["experts"], quantiles, {float(epsilon): bound for epsilon, bound in plain["bounds"].items()}
-        )
+        bounds = {float(epsilon): bound for epsilon, bound in plain["bounds"].items()}
+        return Regret(plain["experts"], quantiles, bounds)
 
     def as_json(self) -> RegretSummary:
         return {

@@ -72,6 +72,12 @@ def blank_heads(count: int) -> Records:
     return _UNSET.view(_BYTES).repeat(count).view(HEAD)
 
 
+def distinct(values: Ints) -> Ints:
+    """`np.unique`, which hashes, and so is many times slower on values that are nearly in order."""
+    rising = np.sort(values, kind="stable")
+    return np.concatenate([rising[:1], rising[1:][rising[1:] != rising[:-1]]])
+
+
 def look_up(wanted: Ints, keys: Ints, values: NDArray[Any]) -> tuple[Ints, NDArray[Any]]:
     """Which of `wanted` are among the sorted keys, and those keys' values."""
     if not keys.size:

@@ -39,19 +39,23 @@ class Paths(NamedTuple):
 
 @kernel
 def learn(paths: Paths, origin: int, slot: int, error: float, overlap: float) -> None:
+    """Put a scaled error in its issue's path. The error of the first lead starts one."""
     turn = paths.turn[0]
     if slot == 0:
         turn.passed += 1
         if turn.passed * OPEN_PATHS < overlap:
             return
-        paths.heads[turn.started % PATHS].origin, paths.heads[turn.started % PATHS].reach = origin, 0
+        new = paths.heads[turn.started % PATHS]
+        new.origin, new.reach = origin, 0
         turn.started, turn.passed = turn.started + 1, 0
     for back in range(min(turn.started, 4 * OPEN_PATHS)):
         p = (turn.started - 1 - back) % PATHS
-        if paths.heads[p].origin == origin:
-            for missing in range(paths.heads[p].reach, slot):
+        path = paths.heads[p]
+        if path.origin == origin:
+            for missing in range(path.reach, slot):
                 paths.errors[missing, p] = paths.errors[missing - 1, p]
-            paths.errors[slot, p], paths.heads[p].reach = error, max(paths.heads[p].reach, slot + 1)
+            paths.errors[slot, p] = error
+            path.reach = max(path.reach, slot + 1)
             return
 
 
@@ -62,8 +66,8 @@ def bound(paths: Paths, rounds: Rounds, first: int, last: int, taus: Floats, sup
     for i in range(first, last + 1):
         if not rounds.head[i].scale > 0:
             return
-    count = _imagine(paths, rounds.head, first, last, support, futures) if size > 1 else 0
-    trust = count**2 / (count**2 + PRIOR_PATHS**2)
+    count = _simulate(paths, rounds.head, first, last, support, futures) if size > 1 else 0
+    credibility = count**2 / (count**2 + PRIOR_PATHS**2)
     together = math.sqrt(PRIOR_CORRELATION + (1 - PRIOR_CORRELATION) / size)
     for j in range(taus.size):
         total, peak = 0.0, -LARGEST
@@ -71,14 +75,14 @@ def bound(paths: Paths, rounds: Rounds, first: int, last: int, taus: Floats, sup
             total += (1 - together) * rounds.head[i].centre + together * rounds.bounds[i, j]
             peak = max(peak, rounds.bounds[i, j])
         if count:
-            total += trust * (_quantile(futures[0], count, taus[j]) - total)
-            peak += trust * (_quantile(futures[1], count, taus[j]) - peak)
+            total += credibility * (_quantile(futures[0], count, taus[j]) - total)
+            peak += credibility * (_quantile(futures[1], count, taus[j]) - peak)
         bounds[taus.size + j] = shape.possible(total, 0.0, support | shape.ABOVE_ONE)
         bounds[2 * taus.size + j] = shape.possible(peak, 0.0, support)
 
 
 @kernel
-def _imagine(paths: Paths, heads: Records, first: int, last: int, support: int, futures: Floats) -> int:
+def _simulate(paths: Paths, heads: Records, first: int, last: int, support: int, futures: Floats) -> int:
     """Sort the sums and the peaks of the futures into two rows. Returns how many there are."""
     leads, count = min(last - first + 1, len(paths.errors)), 0
     for p in range(min(paths.turn[0].started, PATHS)):

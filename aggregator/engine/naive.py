@@ -89,11 +89,11 @@ class NaiveErrors:
         """The sums with these outcomes' errors too. They are added in turn, so no digit depends on the batches."""
         later, earlier = _a_season_apart(times, season_length(settings, layout), layout.clock)
         errors, times = np.abs(y[later] - y[earlier]), times[later]
-        terms = np.stack([np.ones(errors.size), errors, errors**2], axis=1)
-        is_new = times > self._summed_until
+        terms = np.stack([np.ones(errors.size), errors, errors**2])
+        first = times.searchsorted(self._summed_until, side="right")
         start = LATEST if settings.score_from is None else layout.moment(settings.score_from, "--score-from")
-        parts = terms[is_new & (times < start)], terms[is_new]
-        return np.array([np.vstack(pair).cumsum(axis=0)[-1] for pair in zip(self._sums, parts, strict=True)])
+        parts = terms[:, first : times.searchsorted(start)], terms[:, first:]
+        return np.array([np.column_stack(pair).cumsum(axis=1)[:, -1] for pair in zip(self._sums, parts, strict=True)])
 
 
 def _a_season_apart(times: Ints, season: int, clock: Clock) -> tuple[Ints, Ints]:

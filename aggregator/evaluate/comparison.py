@@ -17,7 +17,8 @@ from aggregator.numerics import Floats, Ints
 from aggregator.settings import ReplaySettings
 
 Table = list[dict[str, Any]]
-CHUNK = 20_000
+CHUNK = 4096
+"""Rounds at a time: few enough to stay in the processor's cache."""
 
 
 def compare(series: Series, scored: Rounds) -> tuple[Table, Table]:

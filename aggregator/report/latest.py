@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from aggregator.core.rounds import Records, Rounds
+from aggregator.core.rounds import Records, Rounds, distinct
 
 LATEST_TIMES = 400
 MOST_CELLS = 2_000_000
@@ -16,7 +16,7 @@ def latest(rounds: Rounds, times: int = LATEST_TIMES) -> Rounds:
     head = rounds.head
     if not rounds.size:
         return rounds
-    earliest = np.unique(head["time"])[-times:][0]
+    earliest = distinct(head["time"])[-times:][0]
     rows = np.flatnonzero(head["time"] >= earliest)
     rows = rows[np.lexsort((head["origin"][rows], head["time"][rows]))]
     first, last = first_and_last_issues(head[["time", "origin"]][rows])

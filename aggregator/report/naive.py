@@ -23,7 +23,7 @@ class Naive:
         season, past = self.season, self._with_outcomes(head, walls)
         if not past.size:
             return np.full(len(head), np.nan)
-        by_moment = past[past["known"].argsort(kind="stable")]
+        by_moment = past.take(past["known"].argsort(kind="stable"))
         known_at_issue = by_moment["known"].searchsorted(head["origin"], side="right")
         newest = np.maximum.accumulate(by_moment["wall"])[known_at_issue - 1]
         wanted = newest.astype(float)
@@ -34,16 +34,16 @@ class Naive:
         is_known = (places >= 0) & (past["known"][places] <= head["origin"])
 
         oldest_needed = newest.min() - season.length - season.step if known_at_issue.all() else -np.inf
-        self._past = past[past["wall"] >= oldest_needed][-MOST_KEPT:].copy()
+        self._past = past.compress(past["wall"] >= oldest_needed)[-MOST_KEPT:].copy()
         return np.where(is_known, past["y"][places], np.nan)
 
     def _with_outcomes(self, head: Records, walls: Ints) -> Records:
         """The past with these rounds' believed outcomes: one for each time, in order."""
         new = np.zeros(len(head), _OUTCOME)
         new["wall"], new["known"], new["y"] = walls, head["known"], head["y"]
-        past = np.concatenate([self._past, new[head["suspect"] == 0]])
+        past = np.concatenate([self._past, new.compress(head["suspect"] == 0)])
         _, firsts = np.unique(past["wall"], return_index=True)
-        return past[firsts]
+        return past.take(firsts)
 
 
 def places_of(wanted: Floats, walls: Ints, step: float) -> Ints:

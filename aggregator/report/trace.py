@@ -11,7 +11,7 @@ import numpy as np
 
 from aggregator.core.intervals import MAX_LEADS
 from aggregator.core.mixer import Mixer
-from aggregator.core.rounds import EARLIEST, Records, Rounds
+from aggregator.core.rounds import EARLIEST, Records, Rounds, distinct
 from aggregator.engine.season import Season
 from aggregator.evaluate.scoring import Scoring
 from aggregator.numerics import Floats, Ints
@@ -157,7 +157,8 @@ class Trace:
 
     def losses(self, head: Records, forecasts: Floats, counted: Any) -> Floats:
         """The loss of each forecast, in a column for each forecaster. It is 0 where the forecast is not counted."""
-        rows = counted.any(axis=1)
+        rows: Any = counted.any(axis=1)
+        rows = slice(None) if rows.all() else rows  # which needs no copies
         scoring = Scoring(self.mixer.loss, head["y"][rows], head["tau"][rows] if self.mixer.taus else None)
         filled = np.where(counted, forecasts, head["forecast"][:, None])  # so that a user's loss never gets NaN
         losses = np.zeros(forecasts.shape)
@@ -192,7 +193,8 @@ class Trace:
         terms |= {"judged": judged, "own": own, "regret": loss[:, None] * judged - own}
         self.buckets.add(self._buckets_of(walls), terms)
         for last, was in (self.last_present, present), (self.last_wild, wild):
-            np.maximum(last, np.where(was, head["time"][:, None], EARLIEST).max(axis=0), out=last)
+            if was.any():
+                np.maximum(last, np.where(was.T.copy(), head["time"], EARLIEST).max(axis=1), out=last)
 
     def _groups(self, head: Records, walls: Ints) -> dict[str, Ints]:
         """For each profile, the key of each round."""
@@ -211,9 +213,9 @@ class Trace:
     def _buckets_of(self, walls: Ints) -> Ints:
         """The bucket of each local time. Buckets first grow as wide as it takes to stay within `MAX_BUCKETS`."""
         offsets = walls - self._first_wall
-        distinct = np.unique(np.append(self.buckets.keys, offsets // self.width))
+        keys = distinct(np.append(self.buckets.keys, offsets // self.width))
         factors = (width // self.width for width in WIDTHS if width >= self.width)
-        factor = next(one for one in factors if np.count_nonzero(np.diff(distinct // one)) < MAX_BUCKETS)
+        factor = next(one for one in factors if np.count_nonzero(np.diff(keys // one)) < MAX_BUCKETS)
         self.buckets.keys //= factor
         self.width *= factor
         return np.asarray(offsets // self.width)

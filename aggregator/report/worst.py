@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from aggregator.core.rounds import Rounds
+from aggregator.core.rounds import Rounds, distinct
 from aggregator.numerics import Floats, Ints
 from aggregator.report.latest import first_and_last_issues, most_rounds
 from streams.time.clock import DAY
@@ -28,7 +28,7 @@ class Worst:
             rows = rows[first_and_last_issues(head[rows])[1]]
         growing = 2 if self.by_day else 2 * int(head["lead"].max())  # so many cases may still get more rounds
         worst = _ranked(cases[rows], head["loss"][rows])
-        kept = np.append(worst, np.unique(cases)[-growing:])
+        kept = np.append(worst, distinct(cases)[-growing:])
         rows = rows[np.isin(cases[rows], kept)][-most_rounds(rounds, overhead=10) :]
         self.rounds, self._cases = rounds.take(rows), cases[rows]
 
@@ -40,7 +40,8 @@ class Worst:
 
 def _ranked(cases: Ints, losses: Floats) -> Ints:
     """The worst cases, from the greatest total loss."""
-    distinct, which = np.unique(cases, return_inverse=True)
+    each, which = np.unique(cases, return_inverse=True)
     totals = np.bincount(which, np.nan_to_num(losses))
-    order = np.argsort(-totals, kind="stable")[:MOST_WORST]
-    return np.asarray(distinct[order[totals[order] > 0]])
+    least = np.partition(totals, -MOST_WORST)[-MOST_WORST] if totals.size > MOST_WORST else 0.0
+    chosen = np.flatnonzero((totals >= least) & (totals > 0))
+    return np.asarray(each[chosen[np.argsort(-totals[chosen], kind="stable")[:MOST_WORST]]])

@@ -38,11 +38,8 @@ class NOPAState(NamedTuple):
             accumulate(present[later % WINDOWS], round.trust, 1.0)
         if t >= m**self.exponent:
             self.m[round.bank] = m
-            verdict, total, count = (
-                self.verdicts[round.bank, m % (self.lag + 1)],
-                regret[m % WINDOWS],
-                present[m % WINDOWS],
-            )
+            verdict = self.verdicts[round.bank, m % (self.lag + 1)]
+            total, count = regret[m % WINDOWS], present[m % WINDOWS]
             for k in range(verdict.size):
                 verdict[k] = total[k] / count[k] if count[k] > 0 else -LARGEST
                 total[k] = count[k] = 0.0

@@ -131,15 +131,12 @@ class Committer:
         """Returns the settings as the stream has them."""
         if name in self._lane.heads:
             stream = self.stream(name)
-            stored = stream.settings.plain()
-            changed = "target", stored.get("target"), None
-            if stream.settings.kind == settings.kind:
-                if not (changes := epochs.changed_settings(stored, settings, stream.layout)):
-                    return stream.settings
-                changed = changes[0]
-            has = f"{name} exists, with {json.dumps(changed[1])}"
-            advice = "delete it first" if changed[0] in epochs.IDENTITY else "change that with PATCH"
-            raise Refusal(409, f"{changed[0]}: the stream {has}; {advice}, or use another name")
+            if not (changes := stream.differences(settings)):
+                return stream.settings
+            setting, stored, _ = changes[0]
+            has = f"{name} exists, with {json.dumps(stored)}"
+            advice = "delete it first" if setting in epochs.IDENTITY else "change that with PATCH"
+            raise Refusal(409, f"{setting}: the stream {has}; {advice}, or use another name")
         if settings.kind == "pooled":
             go_apart()
         compile_for(settings)
@@ -237,8 +234,12 @@ class Committer:
     def _answer(self, done: list[tuple[_Task, Any]]) -> None:
         self._waiting -= len(done)
         for task, result in done:
-            if not task.future.cancelled():
-                (task.future.set_exception if isinstance(result, Exception) else task.future.set_result)(result)
+            if task.future.cancelled():
+                continue
+            if isinstance(result, Exception):
+                task.future.set_exception(result)
+            else:
+                task.future.set_result(result)
 
     def _commit(self, group: list[_Task]) -> list[Any]:
         """Each task's result or exception."""

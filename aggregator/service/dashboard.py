@@ -73,7 +73,7 @@ def health(checked: Checked) -> list[Health]:
     return [
         {
             "name": name,
-            "troubles": ["unreadable"] * (name in checked.unreadable) + troubles(one, now),
+            "troubles": (["unreadable"] if name in checked.unreadable else []) + troubles(one, now),
             "is_current": name not in checked.behind,
             **one,
         }

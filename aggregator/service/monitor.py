@@ -45,13 +45,15 @@ class Monitor:
             for name in sorted(found.behind, key=lambda name: (name <= self._last, name)):
                 if time.monotonic() >= deadline:
                     break
-                self._last, made = name, self.committer.submit(name, functools.partial(self._make, name))
+                self._last = name
+                made = self.committer.submit(name, functools.partial(self._make, name))
                 try:
                     with contextlib.suppress(TimeoutError):  # a stream that is busy has its vitals stored later
                         found.vitals[name] = await asyncio.wait_for(made, 1)
                         found.behind.remove(name)
                 except Refusal as refusal:
-                    found.unreadable.update([name] * (refusal.status == 500))
+                    if refusal.status == 500:
+                        found.unreadable.add(name)
             self._seconds -= time.monotonic() - started
         return found
 

@@ -74,13 +74,8 @@ def checked(body: BaseModel, earlier: Settings | None = None) -> Settings:
     settings = kind(**{name: value for name, value in DEFAULTS.items() if name in kind.options()} | given)
     if isinstance(settings, PooledSettings):
         plain = settings.plain()
-        if settings.target in (
-            settings.time,
-            settings.series,
-            *plain["known"],
-            *plain["forecasts"],
-            *plain["baseline"],
-        ):
+        others = settings.time, settings.series, *plain["known"], *plain["forecasts"], *plain["baseline"]
+        if settings.target in others:
             raise Refusal(422, "target: it cannot also be the time, the series, or a column that is known ahead")
     return settings
 

@@ -32,6 +32,8 @@ class InTurn(SharedFile):
 
 
 class _Rows(list[Any]):
+    """Stands in for a cursor."""
+
     def fetchall(self) -> list[Any]:
         return self
 

@@ -62,14 +62,18 @@ class Stream:
     def __init__(self, journal: Journal) -> None:
         self.journal, self.settings = journal, of_epoch(journal.kind, journal.epoch)
 
+    def differences(self, settings: Settings) -> list[epochs.Change]:
+        """What these settings would change."""
+        stored = self.settings.plain()
+        if settings.kind != self.settings.kind:
+            return [epochs.Change("target", stored.get("target"), None)]
+        return epochs.changed_settings(stored, settings, self.layout)
+
     def change(self, settings: Settings) -> list[str]:
         """Begin an era with these settings. Returns what has changed."""
-        stored = self.settings.plain()
-        changes = [epochs.Change("target", stored.get("target"), None)]
-        if settings.kind == self.settings.kind:
-            changes = epochs.changed_settings(stored, settings, self.layout)
-        for name in (change.name for change in changes if change.name in epochs.IDENTITY):
-            raise Refusal(409, f"{name}: a stream's target, clock and series key cannot change; use another stream")
+        changes = self.differences(settings)
+        if fixed := [change.name for change in changes if change.name in epochs.IDENTITY]:
+            raise Refusal(409, f"{fixed[0]}: a stream's target, clock and series key cannot change; use another stream")
         if changes:
             epochs.begin_era(self.journal, self.journal.epoch | epochs.of_settings(settings), epochs.said(changes))
         return list(map(str, changes))
