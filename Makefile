@@ -2,8 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch
 BIN := $(VENV)/bin
+LOWEST := $(VENV)/lowest
 
-.PHONY: demo test test-guides test-foundation lint docs notebooks
+.PHONY: demo test test-lowest test-guides test-foundation lint docs notebooks
 
 demo: $(VENV)/.product
 	$(BIN)/aggregator run examples/demand.csv --level 80,95 --out forecasts.csv --report report.html
@@ -16,6 +17,15 @@ test-guides: $(VENV)/.test
 	$(PYTHON) -m venv $(VENV)/guides
 	$(VENV)/guides/bin/pip install -q ".[serve]"
 	INSTALLED="$(abspath $(VENV))/guides/bin" $(BIN)/pytest -q tests/test_docs.py -k guide_works
+
+# The tests at the lower bounds in pyproject.toml, and beside libraries that need pandas 2.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(LOWEST)/bin/pip install -q uv
+	$(LOWEST)/bin/uv pip compile pyproject.toml --extra dask --extra postgres --python $(LOWEST) \
+		--resolution lowest-direct --no-deps --only-binary :all: --no-header --no-annotate > $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/pip install -q -c $(LOWEST)/bounds.txt -e ".[test]" statsforecast lightgbm
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/compiled $(LOWEST)/bin/pytest -q -n auto
 
 # Real pretrained models, in an environment of their own.
 test-foundation:
