@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from panels import panel
+from records import assert_holds
 from samples import as_dicts, demand, log_frame, log_of_forecasts
 from serving import served
 
@@ -110,20 +111,6 @@ JOBS = {
 }
 # The default pool's networks work in single precision, whose rounding differs between processors.
 TOLERANCE = {"default_run": 1e-3, "pool_over_http": 1e-3}
-
-
-def assert_holds(found, frozen, tolerance, place=""):
-    if isinstance(frozen, dict):
-        for key, value in frozen.items():
-            assert_holds(found[key], value, tolerance, f"{place}.{key}")
-    elif isinstance(frozen, list):
-        assert len(found) == len(frozen), place
-        for i, value in enumerate(frozen):
-            assert_holds(found[i], value, tolerance, f"{place}[{i}]")
-    elif isinstance(frozen, float):
-        assert found == pytest.approx(frozen, rel=tolerance, abs=tolerance, nan_ok=True), place
-    else:
-        assert found == frozen, place
 
 
 @pytest.mark.parametrize("name", JOBS)

@@ -1,7 +1,4 @@
-"""State files of each released format still open, whole.
-
-To freeze a new format, run this file from the project's root with `tests` on the path. Never rewrite an older one.
-"""
+"""State files of format 1 are converted, whole. They are never rewritten."""
 
 import io
 import json
@@ -14,47 +11,23 @@ import numpy as np
 import pandas as pd
 import psycopg
 import pytest
-from samples import as_dicts, demand, log_frame, log_of_forecasts
+from records import assert_has_accounts
+from samples import demand, log_frame
 from serving import served
 
 from aggregator import Aggregator, Pipeline, forecast, replay
-from aggregator.rules import RULES
-from streams.store import VERSION
 
 HERE = Path(__file__).parent
 RUN = {"target": "y", "known": "temperature", "horizon": 12, "levels": 80}
-ACCOUNTS = "rounds", "scored", "mean_loss", "plain_mean_loss", "rivals", "intervals", "quantiles", "revised_outcomes"
-ACCOUNTS += "regret", "limited_outcomes"
 
 
 def panel(rounds):
     return log_frame(2 * rounds).assign(series=["a", "b"] * rounds)
 
 
-def freeze(folder):
-    folder.mkdir()
-    X, y = log_of_forecasts(40)
-    expected = {
-        "run": forecast(demand(3)[:42], state=folder / "run.db", **RUN).forecasts["forecast"][:24].tolist(),
-        "replay": replay(log_frame(30), state=folder / "replay.db", rule="auto").forecasts["forecast"].tolist(),
-    }
-    replay(panel(10), state=folder / "series.db", rule="auto")
-    pipe = Pipeline(time="time", **RUN)
-    for row in demand(3)[:42].to_dict("records"):
-        pipe(row)
-    pipe.save(folder / "pipeline.db")
-    for rule in RULES:
-        mix = Aggregator(rule, levels=[80])
-        mix.run(X[:-1], y[:-1])
-        mix.predict(as_dicts(X)[-1], key="open")
-        mix.save(folder / f"rule-{rule}.db")
-        expected[f"rule-{rule}"] = {"weights": mix.weights, "regret": mix.regret().experts}
-    (folder / "expected.json").write_text(json.dumps(expected) + "\n")
-
-
-@pytest.fixture(params=sorted(path.name for path in HERE.glob("[0-9]*")))
-def folder(request, tmp_path):
-    return Path(shutil.copytree(HERE / str(request.param), tmp_path / "states"))
+@pytest.fixture
+def folder(tmp_path):
+    return Path(shutil.copytree(HERE / "1", tmp_path / "states"))
 
 
 @pytest.fixture
@@ -108,14 +81,6 @@ def assert_has_record(result, record):
             [np.nan if x is None else x for x in cells.values()], nan_ok=True
         )
     assert_has_accounts(result.summary, record["summary"])
-
-
-def assert_has_accounts(summary, frozen):
-    kept = [key for key in ACCOUNTS if key in frozen]
-    found, expected = (
-        pd.json_normalize({key: one[key] for key in kept}).iloc[0].to_dict() for one in (summary, frozen)
-    )
-    assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
 def test_a_run_of_format_1_has_each_expert_under_its_name(tmp_path, records):
@@ -176,7 +141,3 @@ def copy_database(file, place):
             target.execute(statement.removesuffix(" WITHOUT ROWID"))
             for row in source.execute(f"SELECT * FROM {table}"):
                 target.execute(f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(row))})", row)
-
-
-if __name__ == "__main__":
-    freeze(HERE / str(VERSION))
