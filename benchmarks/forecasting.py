@@ -4,11 +4,7 @@ DIR holds series/vic_elec_30min.csv. CPU times leave out the first compilation.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,61 +13,33 @@ import pandas as pd
 from river import linear_model, preprocessing, time_series, tree
 
 from aggregator import Pipeline, forecast
+from benchmarks import timing
+from benchmarks.timing import cpu, river_step
 
 VICTORIA, KNOWN = "vic_elec_30min.csv", "temperature,holiday"
 
-# A child's peak memory starts at its parent's, so a small process launches the command.
-METER = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
-"""
 
-
-def run(*arguments: object) -> tuple[float, float]:
-    """The CPU seconds and the peak megabytes of one `aggregator run`."""
-    command = [sys.executable, "-m", "aggregator", "run", *map(str, arguments)]
-    finished = subprocess.run([sys.executable, "-c", METER, *command], capture_output=True, text=True, check=True)
-    seconds, kilobytes = map(float, finished.stdout.split())
-    return seconds, kilobytes / 1024
-
-
-def cpu(work: Callable[..., object], *arguments: Any, **options: Any) -> float:
-    started = time.process_time()
-    work(*arguments, **options)
-    return time.process_time() - started
-
-
-def yardstick() -> float:
-    """The seconds of one predict and learn of river's scaled linear regression on 12 features."""
-    model = preprocessing.StandardScaler() | linear_model.LinearRegression()
-    table = np.random.default_rng(0).normal(size=(30_000, 12)).tolist()
-    rows = [dict(zip("abcdefghijkl", row, strict=True)) for row in table]
-    started = time.process_time()
-    for row in rows:
-        model.predict_one(row)
-        model.learn_one(row, row["a"])
-    return (time.process_time() - started) / len(rows)
+def run(*arguments: object) -> timing.Cost:
+    return timing.cost(*timing.AGGREGATOR, "run", *arguments)
 
 
 def cost(data: Path) -> None:
     frame = pd.read_csv(data / VICTORIA)
     options: dict[str, Any] = {"target": "y", "known": KNOWN.split(",")}
 
-    def callback(rows: pd.DataFrame, **timing: Any) -> None:
-        pipe = Pipeline(time="time", **options, **timing)
+    def callback(rows: pd.DataFrame, **schedule: Any) -> None:
+        pipe = Pipeline(time="time", **options, **schedule)
         for row in rows.to_dict("records"):
             pipe(row)  # type: ignore[arg-type]
 
     def report(label: str, seconds: float, rows: int, every: int) -> None:
         each = seconds / rows
         costs = f"{each * 1e6:5.0f} µs a row", f"{each * every * 1e3:.2f} ms an origin"
-        print(f"{label:24}", *costs, f"{each / yardstick():.0f}× river", sep="   ")
+        print(f"{label:24}", *costs, f"{each / river_step():.0f}× river", sep="   ")
 
     forecast(frame[:20_000], horizon=48, **options)
     with tempfile.TemporaryDirectory() as folder:
-        seconds, _ = run(data / VICTORIA, "--known", KNOWN, "--loss", "absolute", "--ledger", f"{folder}/l.csv")
+        seconds = run(data / VICTORIA, "--known", KNOWN, "--loss", "absolute", "--ledger", f"{folder}/l.csv").cpu
     report("the whole command", seconds, len(frame), 48)
     rows = frame[:10_000]
     for horizon, every in (48, 48), (1, 1), (48, 1):
@@ -127,11 +95,11 @@ def overhead(data: Path) -> None:
 def memory(data: Path) -> None:
     source = pd.read_csv(data / VICTORIA)
     with tempfile.TemporaryDirectory() as folder:
-        for rows in 50_000, 500_000:
+        for rows in 50_000, 200_000:
             frame = source.iloc[np.arange(rows) % (len(source) // 336 * 336)]
             path = Path(folder, "series.csv")
             frame.assign(time=pd.date_range("1990", periods=rows, freq="30min")).to_csv(path, index=False)
-            _, peak = run(path, "--known", KNOWN, "--out", Path(folder, f"{rows}.csv"))
+            peak = run(path, "--known", KNOWN, "--out", Path(folder, f"{rows}.csv")).megabytes
             print(f"{rows:,} rows: {peak:.0f} MB at the peak")
 
 
@@ -142,7 +110,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; all by default")
     arguments = parser.parse_args()
     for name in arguments.parts or parts:
-        parts[name](arguments.data / "series")
+        parts[name](arguments.data.resolve() / "series")
 
 
 if __name__ == "__main__":
