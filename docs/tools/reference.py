@@ -194,7 +194,7 @@ def _prose(thing: Any) -> str:
 
 def _fields(kind: type) -> Iterator[tuple[str, str, str]]:
     for node, after in itertools.pairwise([*_tree(kind).body, None]):
-        if isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node.annotation):
+        if isinstance(node, ast.AnnAssign) and not re.match("ClassVar|KW_ONLY", ast.unparse(node.annotation)):
             remark = after.value.value if isinstance(after, ast.Expr) else ""
             yield f"`{node.target.id}`", f"`{ast.unparse(node.annotation)}`", remark
 
