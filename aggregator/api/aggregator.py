@@ -45,6 +45,7 @@ class Aggregator:
     def __init__(self, settings: AggregatorSettings) -> None:
         self.settings, self.mixer = settings, settings.mixer()
         self.book = Book(self.mixer)
+        self.book.unkeyed = deque(maxlen=settings.max_open)
         self.reissued: OrderedDict[Hashable, list[dict[str, Any]]] = OrderedDict()
         self.tail: deque[Rounds] = deque()
         self._tail_room = 0
@@ -231,8 +232,6 @@ class Aggregator:
     def _keep(self, rounds: Rounds, key: Hashable) -> None:
         if key is None:
             self.book.unkeyed.append(rounds)
-            if len(self.book.unkeyed) > self.settings.max_open:
-                self.book.unkeyed.popleft()
             return
         earlier = self.versions(key) if key in self.book.keyed else None
         self.book.keyed[key] = rounds
@@ -245,20 +244,22 @@ class Aggregator:
                 kept.popitem(last=False)
 
     def _settle(self, rounds: Rounds, y: float) -> None:
-        rounds = rounds.widened(len(self.mixer.names))
+        mixer, shape = self.mixer, (1, len(self.mixer.names))
+        if rounds.given.shape != shape:
+            rounds = rounds.widened(len(mixer.names))
         rounds.head["y"] = y
-        if self.mixer.taus or self.book.has_twins:
+        if mixer.taus or self.book.has_twins:
             self.book.settle(rounds)
-        else:
-            self.mixer.advance(rounds, _SETTLE)
-        self._remember(rounds)
+            self._remember(rounds)
+            return
+        mixer.advance(rounds, _SETTLE)
+        if (dropped := self._remember(rounds)) and dropped.given.shape == shape:
+            self._spare = dropped
 
-    def _remember(self, settled: Rounds) -> None:
+    def _remember(self, settled: Rounds) -> Rounds | None:
+        """Add rounds to the tail. Returns those that drop off its other end."""
         self.tail.append(settled)
-        if len(self.tail) > self._tail_room:
-            oldest = self.tail.popleft()
-            if oldest.given.shape == (1, len(self.mixer.names)) and not (self.mixer.taus or self.book.has_twins):
-                self._spare = oldest
+        return self.tail.popleft() if len(self.tail) > self._tail_room else None
 
     def _enrol(self, names: Iterable[str]) -> list[int]:
         columns = self.mixer.enrol(names)
