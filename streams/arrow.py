@@ -4,8 +4,9 @@ pyarrow's own conversions (`pa.array`, `to_numpy`, Python values as scalars) imp
 reading most files.
 """
 
+import unicodedata
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -71,6 +72,15 @@ def from_characters(characters: NDArray[np.uint8]) -> pa.Array:
 def to_text(array: pa.Array) -> pa.Array:
     """Any column as text without surrounding spaces."""
     return pc.utf8_trim_whitespace(array.cast(pa.string()))
+
+
+def normalized(array: pa.Array, form: Literal["NFC", "NFKC"] = "NFKC") -> pa.Array:
+    """`to_text` in a normal form of Unicode. Before its latest releases, Arrow's own leaves accents apart."""
+    text = to_text(array)
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    values, which = distinct(text)
+    return from_texts(value and unicodedata.normalize(form, value) for value in values).take(from_numpy(which))
 
 
 def matches(text: pa.Array, pattern: str) -> Mask:

@@ -19,8 +19,9 @@ class Excerpt(Table):
     def __init__(self, table: Table) -> None:
         self.name, self.target, self.time, self.origin = table.name, table.target, table.time, table.origin
         self.numeric, self.text, self.clock, self.stamps = table.numeric, table.text, table.clock, table.stamps
-        self.series, self.live, self.in_order, self.notes, self.faults = table.series, table.live, True, [], {}
+        self.series, self.live = table.series, table.live
         self.spelling, self.counters, self.extent = table.spelling, table.counters, table.extent
+        self.in_order, self.notes, self.faults = True, [], {}
         self.asked: Sequence[str] = ()
         """The columns that `batches` was last asked for."""
         self._batches: Iterable[Batch] = ()
@@ -73,6 +74,7 @@ def lined(table: Table, columns: Sequence[str] | None = None) -> Iterator[Batch]
 
 def _lines(table: Table, rows: Ints) -> Ints:
     first, last = int(rows.min()), int(rows.max())
-    if (shift := table.line(first) - first) == table.line(last) - last:
+    shift = table.line(first) - first
+    if table.line(last) - last == shift:  # no line between them was passed over
         return rows + shift
     return np.array([table.line(row) for row in rows.tolist()])

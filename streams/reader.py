@@ -20,11 +20,11 @@ from streams.infer.years import WEEKS
 from streams.reshape import hubverse, leads, long, wide
 from streams.rows import Rows
 from streams.sources import formats
-from streams.sources.base import NoRows, Source
+from streams.sources.base import LONG_LOOK, NoRows, Source
 from streams.sources.delimited import Delimited
 from streams.sources.feed import ARROW, PARQUET, WORKBOOKS, Feed
 from streams.sources.workbook import Workbook
-from streams.table import Batch, Reading, Spelling, Table
+from streams.table import ROWS_AT_ONCE, Batch, Reading, Spelling, Table
 from streams.time import order, zones
 from streams.time.clock import Clock, Span, commonest
 from streams.time.extent import Extent
@@ -33,7 +33,7 @@ from streams.time.order import Keys
 from streams.time.sample import Sample
 
 _JSON = re.compile(rb'(\s*(#|//|```).*\n)*\s*\[?\s*\{\s*"')
-_SORTED_ROWS_AT_ONCE = 1 << 16
+_MARKS_OF_ENCODINGS = b"\xef\xbb\xbf\xff\xfe\0"  # byte order marks, and the zeros of UTF-16
 
 
 def read(source: Any, reading: Reading | None = None) -> Table:
@@ -50,12 +50,15 @@ def read(source: Any, reading: Reading | None = None) -> Table:
     if reading.tz is not None:
         zones.find(reading.tz)
     if reading.long and reading.long.outcomes is not None:
-        return _Table(*hubverse.open_hub(source, reading, lambda part: _open(part, Reading(encoding=reading.encoding))))
+        plainly = Reading(encoding=reading.encoding)
+        return _Table(*hubverse.open_hub(source, reading, lambda part: _open(part, plainly)))
     opened = _open(source, reading)
     if reading.long and opened.sample.columns.keys() >= long.HUB:
         raise InputError(f"{opened.name} is hubverse model output: give the hub's target data with --outcomes FILE")
-    table = _Table(*wide.lengthened(long.widened(opened, reading), reading))
-    return leads.with_origins(table, reading) if reading.find_origin and (reading.long or reading.versions) else table
+    opened = long.widened(opened, reading)
+    table = _Table(*wide.lengthened(opened, reading))
+    may_have_leads = reading.find_origin and (reading.long or reading.versions)
+    return leads.with_origins(table, reading) if may_have_leads else table
 
 
 def _open(source: Any, reading: Reading) -> Source:
@@ -73,7 +76,7 @@ def _open(source: Any, reading: Reading) -> Source:
         return formats.open_arrow(feed)
     if feed.head.startswith(WORKBOOKS):
         return Workbook(feed, reading.target, reading.sheet)
-    if _JSON.match(feed.head[:1024].translate(None, b"\xef\xbb\xbf\xff\xfe\0")):
+    if _JSON.match(feed.head[:1024].translate(None, _MARKS_OF_ENCODINGS)):
         return formats.JsonLines(feed)
     return Delimited(feed, reading.target)
 
@@ -84,27 +87,31 @@ class _Table(Table):
         self.name, self.live, self.notes = source.name, source.live, source.notes
         if not len(source.sample) or not source.sample.columns:
             raise NoRows(self.name, list(source.sample.columns))
-        self.target, self.series, self.origin = (
-            None if name is None else source.find(name) for name in (reading.target, reading.series, reading.origin)
-        )
+        self.target = source.find_given(reading.target)
+        self.series = source.find_given(reading.series)
+        self.origin = source.find_given(reading.origin)
         if reading.many and self.series is None and (found := roles.find_series(source, self.target)):
             self.series = found
-            self._note(f"{found!r} names each row's series")
+            self._source.note(f"{found!r} names each row's series")
         stamps, origins = self._find_times(reading)
-        self.faults, self._spares = {}, reading.many and self.series is not None
-        self._rows = Rows(source, stamps, origins, self.series, self.faults if self._spares else None)
+        self.faults = {}
+        self._isolates_faults = reading.many and self.series is not None
+        self._rows = Rows(source, stamps, origins, self.series, self.faults if self._isolates_faults else None)
         sample, keys = self._rows.sample()
         others = [name for name in sample.columns if name not in (*self._rows.key_names, self.target)]
-        kinds = {name: is_numeric(sample.columns[name]) for name in others}
-        self.numeric, self.text = ([name for name in others if kinds[name] == kind] for kind in (True, False))
+        self.numeric, self.text = [], []
+        for name in others:
+            (self.numeric if is_numeric(sample.columns[name]) else self.text).append(name)
         self._find_target(reading)
         self._rows.optional = set(self.numeric) if reading.lenient else set()
         self.counters = find_counters(sample, self.numeric, self.target) if reading.long else []
         numbers = [*filter(None, [self.target]), *self.numeric]
         self._numbers = Numbers(source, sample, numbers, reading.decimal, reading.earlier.decimal, reading.missing)
-        dated, dayfirst = (stamps.dated, stamps.dayfirst) if stamps else (None, None)
-        self.spelling = Spelling(dated, dayfirst, self._numbers.usual, stamps.part if stamps else None)
-        self._rows_per_time = keys[:2000].rows_per_time()
+        decimal = self._numbers.usual
+        self.spelling = (
+            Spelling(stamps.dated, stamps.dayfirst, decimal, stamps.part) if stamps else Spelling(decimal=decimal)
+        )
+        self._rows_per_time = keys[:LONG_LOOK].rows_per_time()
         self.in_order, self._sorted_share = True, 0.0
         self.extent = Extent() if reading.events and stamps and not self.live else None
         self.clock = Clock(zone=stamps.zone, dated=stamps.dated) if stamps else Clock(Span(1), dated=False)
@@ -133,20 +140,19 @@ class _Table(Table):
         for batch in arrange(self._rows.batches(self._numbers, numeric, text)):
             if self.target and (infinite := np.isinf(batch.columns[self.target])).any():
                 batch.columns[self.target][infinite] = np.nan
-                self._note(f"infinite values of {self.target!r} are taken as missing")
+                self._source.note(f"infinite values of {self.target!r} are taken as missing")
             batch.columns.update({spelling: batch.columns[name] for spelling, name in found.items()})
             yield batch
 
     def _find_times(self, reading: Reading) -> tuple[Stamps | None, Stamps | None]:
         source = self._source
-        self.time = tuple(map(source.find, reading.time))
         taken = self.target, self.series, self.origin
-        self.time = self.time or roles.find_time(source, taken, counted=reading.earlier.dated is False)
+        self.time = roles.find_time(source, reading.time, taken, counted=reading.earlier.dated is False)
         if self.origin is None and reading.find_origin:
             self.time, self.origin = issues.find_origin(source, self.time, taken, reading)
         if not reading.time:
             names = " and ".join(map(repr, self.time))
-            self._note(f"the time is {names}" if names else "no column holds times, so rows are equal steps")
+            self._source.note(f"the time is {names}" if names else "no column holds times, so rows are equal steps")
         stamps = Stamps(source, self.time, earlier=reading.earlier) if self.time else None
         dated = stamps is not None and stamps.dated
         origins = Stamps(source, (self.origin,), dated=dated) if self.origin else None
@@ -169,11 +175,11 @@ class _Table(Table):
             if self.target is None:
                 raise roles.no_target(self._source, self.numeric)
             (self.numeric if self.target in self.numeric else self.text).remove(self.target)
-            self._note(f"the target is {self.target!r}")
+            self._source.note(f"the target is {self.target!r}")
 
     def _scan(self, *, guess_zone: bool) -> None:
         """Find the order and the step, and the zone that changing offsets stand for."""
-        sequence = order.Sequence(dated=self.clock.dated)
+        progression = order.Progression(dated=self.clock.dated)
         offsets: dict[int, int] = {}
         sample = Sample(self.clock)
         for keys, placed, repeated in self._scanned():
@@ -182,28 +188,31 @@ class _Table(Table):
                 self.extent.add(times, keys.times)
             else:
                 sample.add(placed)
-            self.in_order &= not sequence.advance(placed[~repeated] if repeated.any() else placed, count=True).any()
+            first_passes = placed[~repeated] if repeated.any() else placed
+            self.in_order &= not progression.advance(first_passes, count=True).any()
             if guess_zone and len(offsets) < 1000:
                 changes = np.flatnonzero(np.diff(keys.offsets, prepend=NO_TIME))[:100]
-                rows = np.append(changes, changes - 1)
+                rows = np.append(changes, changes - 1)  # the rows on both sides of each change
                 offsets.update(zip(times[rows].tolist(), keys.offsets[rows].tolist(), strict=True))
-        step = commonest(sequence.steps)
+        step = commonest(progression.steps)
         if not self.in_order:
-            self._note("the rows are not in time order, so they are sorted in memory")
+            self._source.note("the rows are not in time order, so they are sorted in memory")
             step = self._step(Keys.concat(list(self._rows.scan())))
         self.clock = replace(self.clock, step=step)
         if len(set(offsets.values())) > 1 and NO_TIME not in offsets.values():
             self.clock = replace(self.clock, zone=zones.matching(offsets) or self.clock.zone)
-            self._note(f"the offset from UTC changes; local time is taken as {self.clock.zone}, unless --tz is given")
+            self._source.note(
+                f"the offset from UTC changes; local time is taken as {self.clock.zone}, unless --tz is given"
+            )
             sample = Sample(self.clock)  # its calendar was found in another zone
             for _, placed, _ in self._scanned():
                 sample.add(placed)
         step = sample.step(step)
         self.clock = replace(self.clock, step=step)
         if step and (step.on or step.zone):
-            self._note(f"the rows keep the calendar '{step}', unless --step is given")
+            self._source.note(f"the rows keep the calendar '{step}', unless --step is given")
         if step and step.phase is not None:
-            self._note(f"the times jitter around a step of {step}, so each is taken for the nearest")
+            self._source.note(f"the times jitter around a step of {step}, so each is taken for the nearest")
 
     def _scanned(self) -> Iterator[tuple[Keys, Keys, Mask]]:
         """All keys as they are written and as they are placed in time, and which are second passes."""
@@ -215,9 +224,9 @@ class _Table(Table):
     def _step(self, keys: Keys) -> Span | None:
         """The step of rows in any order."""
         rows, times, _ = order.sort(keys, self._autumn())
-        sequence = order.Sequence(dated=self.clock.dated)
-        sequence.advance(replace(keys, times=times)[rows], count=True)
-        return commonest(sequence.steps)
+        progression = order.Progression(dated=self.clock.dated)
+        progression.advance(replace(keys, times=times)[rows], count=True)
+        return commonest(progression.steps)
 
     def _autumn(self) -> order.Autumn:
         clock, ending = self.clock, self.stamps == "end"
@@ -234,9 +243,9 @@ class _Table(Table):
         whole = Batch.concat(batches)
         del batches
         rows, whole.times, whole.repeated = order.sort(Keys.concat(list(keys)), self._autumn())
-        for start in range(0, len(rows), _SORTED_ROWS_AT_ONCE):
-            self._sorted_share = min((start + _SORTED_ROWS_AT_ONCE) / len(rows), 1.0)
-            yield whole[rows[start : start + _SORTED_ROWS_AT_ONCE]]
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            self._sorted_share = min((start + ROWS_AT_ONCE) / len(rows), 1.0)
+            yield whole[rows[start : start + ROWS_AT_ONCE]]
 
     def _arriving(self, parts: Iterator[tuple[Batch, Keys]]) -> Iterator[Batch]:
         arrivals = Arrivals(self._autumn(), self.target, dated=self.clock.dated)
@@ -245,10 +254,10 @@ class _Table(Table):
                 batch, back = arrivals.admit(*part, self._source.restarts)
                 if self.clock.step is None:
                     self.clock = replace(self.clock, step=arrivals.step)
-                for row in np.flatnonzero(back & self._spares):
+                for row in np.flatnonzero(back & self._isolates_faults):
                     fault = f"{self._step_back(batch, row)} its row before. Live input must be in time order"
                     self.faults.setdefault(batch.columns[str(self.series)][row], fault)
-                end = int(back.argmax()) if back.any() and not self._spares else len(batch)
+                end = int(back.argmax()) if back.any() and not self._isolates_faults else len(batch)
                 if end:
                     yield batch[:end]
                 if end < len(batch):
@@ -259,7 +268,3 @@ class _Table(Table):
 
     def _step_back(self, batch: Batch, row: Any) -> str:
         return f"{self._source.place(self.line(batch.rows[row]))}: {self.clock.text(batch.times[row])} is earlier than"
-
-    def _note(self, note: str) -> None:
-        if note not in self.notes:
-            self.notes.append(note)

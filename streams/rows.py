@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -19,6 +20,7 @@ from streams.arrow import (
     from_texts,
     is_among,
     matches,
+    normalized,
     to_ints,
     to_mask,
     to_text,
@@ -34,7 +36,7 @@ from streams.writer import unescape
 
 
 class Rows:
-    """Reads a source in its own order. The times that it gives are readings, which `streams.order` places."""
+    """Reads a source in its own order. The times that it gives are readings, which `time.order` places."""
 
     def __init__(
         self,
@@ -56,6 +58,7 @@ class Rows:
         self._unnamed: Ints = np.empty(0, np.int64)  # the lines of the latest chunk that name no series
         self._last_line: int | None = None  # the last with a time; totals may follow it
         self._codes: dict[str | None, int] = {}
+        self._latest_series: tuple[list[str | None], Ints]  # the labels of the latest chunk, found once for two uses
         self._jumps: list[tuple[int, int]] = []  # the rows whose line does not follow on, with their lines
         self._passed_over = False
         self.optional: set[str] = set()
@@ -70,7 +73,8 @@ class Rows:
         chunk = self._source.sample
         kept, keys = self._keys(chunk)
         if self._stamps and not kept.any() and len(chunk) and not self._unnamed.size:
-            raise self._no_time(chunk, max(range(min(len(chunk), 5)), key=lambda row: self._has_digit(chunk, row)))
+            with_digits = (row for row in range(min(len(chunk), 5)) if self._has_digit(chunk, row))
+            raise self._no_time(chunk, next(with_digits, 0))
         self._first_line = int(chunk.lines[kept.argmax()])
         if self._unnamed.size and (2 * self._unnamed.size > len(chunk) or not kept.any()):
             place = f"{self._source.place(self._unnamed[0])}, column {self._series!r}"
@@ -86,7 +90,8 @@ class Rows:
                 yield keys
 
     def batches(self, numbers: Numbers, numeric: Sequence[str], text: Sequence[str]) -> Iterator[tuple[Batch, Keys]]:
-        source, count, counts = self._source, 0, np.zeros(0, np.int64)
+        source, count = self._source, 0
+        per_series = np.zeros(0, np.int64)
         names = list(dict.fromkeys([*self.key_names, *numeric, *text])) or list(source.sample.columns)[:1]
         floats = {name for name in numeric if numbers.is_plain(name) and name not in self.key_names}
         for chunk in source.chunks(names, floats):
@@ -98,13 +103,13 @@ class Rows:
             if not len(chunk):
                 continue
             if self._stamps is None:
-                counts = np.pad(counts, (0, max(len(self._codes), 1) - len(counts)))
-                keys.times = _count_on(keys.series, counts)
+                per_series = np.pad(per_series, (0, max(len(self._codes), 1) - len(per_series)))
+                keys.times = _count_on(keys.series, per_series)
             columns: dict[str, NDArray[Any]] = {
                 name: self._convert(numbers, chunk, name, keys.series) for name in numeric
             }
             for name in text:
-                values, which = self._latest_series if name == self._series else self._labels(chunk, name)
+                values, which = self._latest_series if name == self._series else self._labels(chunk.columns[name])
                 columns[name] = np.array(values, object)[which]
             if self._origins:
                 columns[self._origins.names[0]] = keys.origins
@@ -123,7 +128,9 @@ class Rows:
                 return plain_numbers(chunk.columns[name])
             if self._faults is None:
                 raise
-            values, lower = np.full(len(chunk), np.nan), series <= (series.min() + series.max()) // 2
+            # Halve the series until those with a bad cell stand alone.
+            values = np.full(len(chunk), np.nan)
+            lower = series <= (series.min() + series.max()) // 2
             if lower.all():
                 self._faults.setdefault(str(self._series_of(chunk, 0)), str(fault))
             else:
@@ -160,13 +167,13 @@ class Rows:
             self._source.notes.append(f"refused {rows} with no series in {self._series!r}, first on {place}")
 
     def _series_of(self, chunk: Chunk, row: int) -> str | None:
-        name = str(self._series)
-        return self._labels(Chunk({name: chunk.columns[name][row : row + 1]}, chunk.lines[row : row + 1]), name)[0][0]
+        (label,), _ = self._labels(chunk.columns[str(self._series)][row : row + 1])
+        return label
 
     def _series_codes(self, chunk: Chunk) -> Ints:
         if self._series is None:
             return np.zeros(len(chunk), np.int64)
-        names, which = self._latest_series = self._labels(chunk, self._series)
+        names, which = self._latest_series = self._labels(chunk.columns[self._series])
         codes = [-1 if name is None else self._codes.setdefault(name, len(self._codes)) for name in names]
         return np.array(codes, np.int64)[which]
 
@@ -197,7 +204,8 @@ class Rows:
             moved |= to_mask(pc.is_in(text, header)) & ~is_among(text, [name])
             if name in numeric:
                 has_number |= holds_number(cells)
-        if (moved := moved & (chunk.lines <= (self._last_line or np.inf))).any():
+        moved &= chunk.lines <= (self._last_line or np.inf)  # another table may follow the data
+        if moved.any():
             place = self._source.place(chunk.lines[moved.argmax()])
             raise InputError(f"{place}: the columns change here. Keep one header for the whole input")
         for row in np.flatnonzero(has_number).tolist():
@@ -243,15 +251,16 @@ class Rows:
         return InputError(f"{place}: {quoted(stamps.text(chunk, row))} {reason}")
 
     def _remember(self, rows: Ints, lines: Ints) -> None:
+        """Keep what `line` needs."""
         if rows[0] == 0:
             self._jumps = [(0, int(lines[0]))]
         jumps = np.flatnonzero(np.diff(lines, prepend=self.line(rows[0]) - 1) != 1)
         self._jumps += zip(rows[jumps].tolist(), lines[jumps].tolist(), strict=True)
 
-    def _labels(self, chunk: Chunk, name: str) -> tuple[list[str | None], Ints]:
+    def _labels(self, cells: pa.Array) -> tuple[list[str | None], Ints]:
         """The distinct texts of a column, with None for blank, and each cell's position among them."""
-        encoded = pc.dictionary_encode(chunk.columns[name], null_encoding="encode")
-        text = pc.utf8_normalize(to_text(encoded.dictionary), "NFC")
+        encoded = pc.dictionary_encode(cells, null_encoding="encode")
+        text = normalized(encoded.dictionary, "NFC")
         values, which = distinct(unescape(text) if self._source.escapes else text)
         return [value or None for value in values], which[to_ints(encoded.indices)]
 

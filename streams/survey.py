@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streams.arrow import NO_TIME, Ints
-from streams.table import Batch, Table
+from streams.table import Batch, Table, rows_by_value
 from streams.time.clock import Clock
 from streams.time.fitting import better_step, misfit, own_step
 
@@ -69,9 +69,7 @@ class Survey:
         if self.table.series is None:
             self._add_times(None, once)
             return
-        names, which = np.unique(once.columns[self.table.series].astype(str), return_inverse=True)
-        groups = np.split(np.argsort(which, kind="stable"), np.cumsum(np.bincount(which))[:-1])
-        for name, rows in zip(names.tolist(), groups, strict=False):
+        for name, rows in rows_by_value(once.columns[self.table.series]):
             self._add_times(name, once[rows])
 
     def _add_outcomes(self, times: Ints, values: Any) -> None:
@@ -107,7 +105,8 @@ class Survey:
         is_open = clock.is_open(batch.times, series.start)
         if self.table.target:
             self.closed += int(np.isfinite(batch.columns[self.table.target][~is_open]).sum())
-        if not len(times := batch.times[is_open]):
+        times = batch.times[is_open]
+        if not len(times):
             return
         steps = clock.nearest(times, series.start)
         missing = np.diff(steps, prepend=series.last_step) - 1

@@ -11,6 +11,9 @@ from streams.arrow import Ints, Mask
 from streams.time.clock import Clock
 from streams.time.extent import Extent
 
+ROWS_AT_ONCE = 1 << 16
+"""The size of the batches that rows are given in once they have been sorted in memory."""
+
 
 @dataclass
 class Batch:
@@ -42,9 +45,11 @@ class Batch:
         )
 
 
-def groups(codes: Ints) -> list[Ints]:
-    """For each code from 0, the rows that have it."""
-    return np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+def rows_by_value(values: NDArray[Any]) -> Iterator[tuple[Any, Ints]]:
+    """Each distinct value, in rising order, with the rows that have it. Objects count as their text."""
+    distinct, which = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)
+    rows = np.split(which.argsort(kind="stable"), np.bincount(which).cumsum()[:-1])
+    return zip(distinct.tolist(), rows, strict=False)  # without any value, `split` still gives one part
 
 
 @dataclass(frozen=True)

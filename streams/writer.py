@@ -55,7 +55,7 @@ def replacing(path: Place, inputs: Iterable[Place] = (), *, live: bool = False) 
         place = place.resolve()
         if place.exists():
             _create(place, "ab", path).close()  # renaming would pass over a file's write protection
-        draft = place.with_name(f".{place.name[:50]}.{secrets.token_hex(4)}.part")
+        draft = _draft_beside(place)
         file = _create(draft, "xb", path)
         try:
             with file:
@@ -139,6 +139,10 @@ def _quoted(rows: Iterable[Iterable[str | None]]) -> bytes:
     return text.getvalue().encode()
 
 
+def _draft_beside(place: Path) -> Path:
+    return place.with_name(f".{place.name[:50]}.{secrets.token_hex(4)}.part")
+
+
 def _same_file(place: Path, other: Place | int) -> bool:
     with suppress(OSError):
         return os.path.samestat(place.stat(), os.stat(other))  # noqa: PTH116 (it may be a descriptor)
@@ -156,15 +160,13 @@ def _create(place: Path, mode: str, name: Place) -> IO[bytes]:
 def replacing_folder(path: str, inputs: Iterable[Place]) -> Iterator[Path]:
     """A new folder that takes the place of `path`, and of an earlier output there, once the block has succeeded."""
     place = Path(path).resolve()
-    if any(
-        place == (other := Path(source).resolve()) or place in other.parents or other in place.parents
-        for source in inputs
-    ):
+    sources = [Path(source).resolve() for source in inputs]
+    if any(place.is_relative_to(source) or source.is_relative_to(place) for source in sources):
         raise InputError(f"{path} overlaps an input: choose another folder for the output")
     earlier = list(place.iterdir()) if place.exists() else []
     if others := [file.name for file in earlier if not file.match("part-" + "[0-9]" * 6 + ".parquet")]:
         raise InputError(f"{path} holds {others[0]!r}, which no earlier run wrote: choose a new or empty folder")
-    draft = place.with_name(f".{place.name[:50]}.{secrets.token_hex(4)}.part")
+    draft = _draft_beside(place)
     try:
         draft.mkdir()
     except OSError as refusal:

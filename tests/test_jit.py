@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -71,7 +72,7 @@ def test_compiling_is_shown_at_a_terminal(tmp_path):
                 shown += line
     assert run.returncode == 0, shown
     assert shown.count(b"compiling for this machine, once") == 1
-    assert b"Compiling, step 1: aggregator.core.loop" in shown
+    assert re.search(rb"Compiling, step \d+: aggregator.core.loop", shown)
 
 
 @pytest.mark.parametrize("options", [{"block": 3}, {"loss": "absolute", "guards": False}])

@@ -28,7 +28,8 @@ class Codes:
         """The next value, or NaN if it is a code."""
         if self.named is None and self._low <= value <= self._high:
             return value
-        if self._is_far(value) if self.named is None else value in self.named:
+        is_code = self._is_far(value) if self.named is None else value in self.named
+        if is_code:
             self.found.add(value)
             return math.nan
         if math.isfinite(value):
@@ -36,6 +37,7 @@ class Codes:
         return value
 
     def blank_all(self, values: Floats) -> Floats:
+        """`blank` for many values. Only nines that lie outside the range so far are looked at one by one."""
         if self.named is not None:
             is_code = np.isin(values, self.named)
             self.found.update(np.unique(values[is_code]).tolist())
@@ -50,11 +52,15 @@ class Codes:
         if rows.size:
             values = values.copy()
         for row, earlier in zip(rows.tolist(), outside[~is_nines].searchsorted(rows).tolist(), strict=True):
-            stop = max(earlier, FIRST_VALUES) if self._low > self._high else max(earlier, taken)
+            stop = max(earlier, FIRST_VALUES if self._is_empty else taken)
             self._widen(others[taken:stop])
             values[row], taken = self.blank(float(values[row])), stop
         self._widen(others[taken:])
         return values
+
+    @property
+    def _is_empty(self) -> bool:
+        return self._low > self._high
 
     def _widen(self, values: Floats) -> None:
         self._low, self._high = float(values.min(initial=self._low)), float(values.max(initial=self._high))
@@ -62,7 +68,7 @@ class Codes:
     def _is_far(self, value: float) -> bool:
         if value not in NINES:
             return False
-        if self._low > self._high:
+        if self._is_empty:
             return value <= -999
         if value < 0:
             return self._low >= 0 or value < FAR * self._low

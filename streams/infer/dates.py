@@ -9,8 +9,13 @@ from streams.arrow import NO_TIME
 from streams.time import zones
 from streams.time.zones import DAY, EPOCH, HOUR, MICROSECOND, MINUTE, SECOND
 
-DAY_AND_MONTH = re.compile(r"(?:[A-Z]+\W+)?(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d\d|\d{4})")
+DAY_AND_MONTH = re.compile(
+    r"(?:[A-Z]+\W+)?(?P<first>\d\d?)(?P<mark>[-/. ]) ?(?P<second>\d\d?)(?P=mark) ?(?P<year>\d\d|\d{4})"
+)
 """A date whose day and month could come in either order."""
+
+FIRST_YEAR, END_YEAR = 1700, 2200
+"""Only numbers between these are taken for years without being called so."""
 
 _WEEKDAY = re.compile(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(ST|ND|RD|TH)\b")
 # In English, German, French, Spanish, Italian, Portuguese and Dutch, in full and cut short.

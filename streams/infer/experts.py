@@ -7,7 +7,7 @@ import numpy as np
 
 from streams.infer.issues import LEAD_NAME
 from streams.infer.numbers import plain_numbers
-from streams.sources.base import UNNAMED, Chunk, folded
+from streams.sources.base import SHORT_LOOK, UNNAMED, Chunk, folded
 
 _LEVEL = r"(0?\.\d+|\d\d(\.\d+)?)"
 _NO_EXPERT = re.compile(
@@ -45,7 +45,7 @@ def find_counters(sample: Chunk, names: Sequence[str], target: str | None) -> li
     """The columns that count the rows or the time, whatever their names. Beside a target that only rises, none does."""
     if target is None or len(sample) < _FEWEST_COUNTED:
         return []
-    moves = {name: np.diff(plain_numbers(sample.columns[name][:200])) for name in (*names, target)}
+    moves = {name: np.diff(plain_numbers(sample.columns[name][:SHORT_LOOK])) for name in (*names, target)}
     if not (moves[target] < 0).any():
         return []
     timed = [name for name in names if _TIME_WORD.search(folded(name)) and (moves[name] >= 0).all()]

@@ -6,9 +6,12 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
 
+from streams.infer.dates import END_YEAR, FIRST_YEAR
 from streams.infer.numbers import MISSING
 from streams.sources.base import folded
 
+TIME_NAMES = "time", "timestamp", "datetime", "date", "ds"
+"""The names that can mean nothing else."""
 TIME_NAME = re.compile(r"time|date|datum|zeit|fecha|^(ds|dt|t|ts|day|week|month|quarter|year|period|mtu)\b")
 
 _NUMBER = re.compile(r"[^\w#]{0,3}\d[\d.,'’\s]*([eE][+-]?\d+)?\W{0,2}|(?i:true|false|-?inf)")
@@ -47,14 +50,12 @@ def find_layout(text: bytes, target: str | None) -> Layout:
     for cells in reader:
         rows.append([cell.strip() for cell in cells])
         ends.append(reader.line_num)
-    counts = [0 if row and row[0].startswith("# ") else sum(map(is_datum, row)) for row in rows]
-    least = 2 if sum(count > 1 for count in counts) > min(2, counts.count(1) - 1) else 1  # a note may be a date
-    body = [row for row, count in zip(rows, counts, strict=True) if count >= least]
-    body = body[len(body) // 2 :]
+    body = _surely_data(rows)
     width = Counter(map(len, body or rows)).most_common(1)[0][0] if rows else 0
     first = _first_data_row(rows, [row for row in body if len(row) == width])
 
     def likeness(position: int) -> tuple[bool, bool, int, bool, int]:
+        """How much a row looks like the header, with the surest sign first."""
         cells = [folded(cell) for cell in rows[position] if cell]
         fits = len(cells) <= width or position + 1 == first
         named = target is not None and folded(target) in cells and 2 * len(cells) >= width
@@ -75,10 +76,21 @@ def find_layout(text: bytes, target: str | None) -> Layout:
     return Layout(separator, header, ends[best], ends[best + 1], has_data)
 
 
+def _surely_data(rows: list[list[str]]) -> list[list[str]]:
+    """The later half of the rows that hold numbers or dates."""
+    counts = [0 if row and row[0].startswith("# ") else sum(map(is_datum, row)) for row in rows]
+    with_one, with_more = counts.count(1), sum(count > 1 for count in counts)
+    least = 2 if with_more >= min(3, with_one) else 1  # a note may be a date
+    data = [row for row, count in zip(rows, counts, strict=True) if count >= least]
+    return data[len(data) // 2 :]
+
+
 def _kind(cell: str) -> str:
     if cell.lower() in MISSING:
         return "missing"
-    return "number" if _NUMBER.fullmatch(cell[:100]) else "date" if _DATE.fullmatch(cell[:100]) else "word"
+    if _NUMBER.fullmatch(cell[:100]):
+        return "number"
+    return "date" if _DATE.fullmatch(cell[:100]) else "word"
 
 
 def _separator(lines: list[str]) -> str:
@@ -117,10 +129,12 @@ def _names_periods(row: list[str], below: list[list[str]]) -> bool:
     def counts(cells: list[str]) -> bool:
         numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 5]
         steps = {after - before for before, after in pairwise(numbers)}
-        are_years = len(numbers) > 2 and all(1700 <= number < 2200 for number in numbers) and steps <= {1, -1, 5, 10}
+        may_be_years = all(FIRST_YEAR <= number < END_YEAR for number in numbers)
+        are_years = len(numbers) > 2 and may_be_years and steps <= {1, -1, 5, 10}
+        are_hours_or_months = len(numbers) >= 12 and steps == {1} and numbers[0] < 2
         has_names = any(_kind(cell) == "word" for cell in cells) or not cells[0]
         is_whole = len(numbers) == sum(map(is_datum, cells))
-        return is_whole and has_names and (are_years or (len(numbers) >= 12 and steps == {1} and numbers[0] < 2))
+        return is_whole and has_names and (are_years or are_hours_or_months)
 
     return bool(row and below and below[0]) and counts(row) and not counts(below[0])
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from aggregator_errors import InputError
-from streams.arrow import Floats, Mask, from_numpy, from_texts, matches, to_floats, to_mask, to_text
+from streams.arrow import Floats, Mask, from_numpy, from_texts, matches, normalized, to_floats, to_mask, to_text
 from streams.infer.codes import Codes
-from streams.sources.base import Chunk, Source, quoted
+from streams.sources.base import LONG_LOOK, SHORT_LOOK, Chunk, Source, quoted
 
 COMMON_MISSING = ["", "NA", "N/A", "n/a", "null", "NULL", "#N/A", "-", "?"]
 MISSING = frozenset(map(str.lower, COMMON_MISSING)) | {
@@ -44,11 +44,11 @@ def is_number_type(cells: pa.Array) -> bool:
 
 def is_numeric(cells: pa.Array) -> bool:
     """Whether at least half of a column's cells, or of its distinct values, are numbers. Missing ones do not count."""
-    if is_number_type(cells) or cells.type != pa.string():
+    if cells.type != pa.string():
         return is_number_type(cells)
     if _plain(cells) is not None:
         return True
-    text = _bare(cells.filter(from_numpy(~_is_missing(cells)))[:2000])
+    text = _bare(cells.filter(from_numpy(~_is_missing(cells)))[:LONG_LOOK])
     return any(2 * _is_number(values).sum() >= len(values) for values in (text, text.unique()))
 
 
@@ -66,6 +66,16 @@ def plain_numbers(cells: pa.Array) -> Floats:
     return to_floats(cells)
 
 
+def finite(values: Floats) -> Floats:
+    return values[np.isfinite(values)]
+
+
+def first_numbers(cells: pa.Array) -> Floats:
+    """The plain numbers in the first rows of a column. One that is mostly words has none."""
+    cells = cells[:SHORT_LOOK]
+    return finite(plain_numbers(cells)) if is_numeric(cells) else np.empty(0)
+
+
 class Numbers:
     """Converts a source's columns. A column's decimal mark is the one that its own cells show, else the others'."""
 
@@ -81,6 +91,7 @@ class Numbers:
         if decimal not in (None, ".", ","):
             raise InputError(f"--decimal is {decimal!r}: give . or ,")
         self._source = source
+        self._by_separator = "," if source.separator == ";" else "."
         self._codes: defaultdict[str, Codes] = defaultdict(functools.partial(Codes, missing))
         self._marks: dict[str, str | None] = {name: decimal or self._shown(sample.columns[name]) for name in names}
         shown = Counter(mark for mark in self._marks.values() if mark)
@@ -90,12 +101,13 @@ class Numbers:
 
     def is_plain(self, name: str) -> bool:
         """Whether 1.234 in this column is what it is in Python."""
-        return (self._marks.get(name) or self.usual or ("," if self._source.separator == ";" else ".")) == "."
+        return (self._marks.get(name) or self.usual or self._by_separator) == "."
 
     def convert(self, chunk: Chunk, name: str) -> Floats:
         """A column's numbers, with NaN for blanks and for codes that stand for one."""
         codes = self._codes[name]
-        noted, values = set(codes.found), codes.blank_all(self._parse(chunk, name))
+        noted = set(codes.found)
+        values = codes.blank_all(self._parse(chunk, name))
         if codes.named is None:
             for code in sorted(codes.found - noted):
                 self._source.notes.append(f"{code:.15g} in {name!r} is taken as missing: --missing none keeps it")
@@ -121,14 +133,14 @@ class Numbers:
         if is_number_type(cells):
             return None
         text = _bare(cells) if _plain(cells) is None else pc.ascii_lower(cells)
-        point, comma = (matches(text[:2000], _FORMS[mark]).sum() for mark in ".,")
-        if point == comma and len(text) > 2000:
+        point, comma = (matches(text[:LONG_LOOK], _FORMS[mark]).sum() for mark in ".,")
+        if point == comma and len(text) > LONG_LOOK:
             point, comma = (matches(text, _FORMS[mark]).sum() for mark in ".,")
         return None if point == comma else "." if point > comma else ","
 
     def _assume(self, chunk: Chunk, name: str, text: pa.Array) -> str | None:
         """The mark for cells like 1,234 and 1.234, where the separator settles it."""
-        usual = "," if self._source.separator == ";" else "."
+        usual = self._by_separator
         unclear = matches(text, "[.,]" if usual == "," else ",") & _is_number(text)
         if not unclear.any():
             return None
@@ -154,7 +166,7 @@ def _plain(cells: pa.Array) -> pa.Array | None:
 
 
 def _lowered(cells: pa.Array) -> pa.Array:
-    return pc.utf8_lower(pc.utf8_normalize(to_text(cells), "NFKC"))
+    return pc.utf8_lower(normalized(cells))
 
 
 def _is_missing(cells: pa.Array) -> Mask:

@@ -8,43 +8,48 @@ import numpy as np
 from aggregator_errors import InputError
 from streams.arrow import Floats, matches, to_text
 from streams.infer import years
-from streams.infer.header import TIME_NAME
-from streams.infer.issues import ISSUE_NAME, LEAD_NAME
-from streams.infer.numbers import is_numeric, plain_numbers
+from streams.infer.header import TIME_NAME, TIME_NAMES
+from streams.infer.issues import ISSUE_NAME, LEAD_NAME, ORIGIN_NAMES
+from streams.infer.numbers import first_numbers, is_numeric
 from streams.infer.stamps import HOUR_RANGE, Stamps, marked_end
-from streams.sources.base import UNNAMED, Source, folded, listing
+from streams.sources.base import LONG_LOOK, SHORT_LOOK, UNNAMED, Source, folded, listing
 
-_ORIGINS = ("origin", "cutoff")
-_PLAIN_TIME_NAMES = ("time", "timestamp", "datetime", "ds")
+_WHOLE_TIME_NAMES = frozenset(TIME_NAMES) - {"date"}  # a date may have its time of day in another column
 _COUNTED_TIME = re.compile(r"(unix|epoch|utc)?[ _]?(time|timestamp|date|datetime)([ _]\w{1,5})?|ds|ts|t|step|epoch")
 _NUMBERED_DATE = ("datum", "month", "period", "day")
 _CODE_NAME = re.compile(r"time|date|datum|zeit|fecha|year|yyyy|month|period|quarter|decimal|^(dt|ym|ymd)$")
 _PERIOD_NAME = re.compile(
     r"(?<![a-z])(hours?|hr|hh|he|period|sp|interval|stunden?|heures?|hora|ora|time|uhrzeit|zeit)(?![a-z])|hourending"
 )
+_PERIODS_IN_A_DAY = 23, 100
+"""The range of the highest number."""
 _CLOCK = r"(?i)^\d\d?([:h]\d\d| ?[ap]\.?m)"
 
 
-def find_time(source: Source, taken: Collection[str | None], *, counted: bool = False) -> tuple[str, ...]:
+def find_time(
+    source: Source, given: Sequence[str], taken: Collection[str | None], *, counted: bool = False
+) -> tuple[str, ...]:
     """The columns that give each row's time, or none. `counted` says that the job's earlier input had no dates."""
-    sample = source.sample.head(200).columns
-    names = [name for name in sample if name not in taken and folded(name) not in _ORIGINS]
+    if given:
+        return tuple(map(source.find, given))
+    sample = source.sample.head(SHORT_LOOK).columns
+    names = [name for name in sample if name not in taken and folded(name) not in ORIGIN_NAMES]
     names = [name for name in names if not LEAD_NAME.fullmatch(folded(name))]
     words = [name for name in names if not is_numeric(sample[name])]
     numbered = [name for name in names if _counts_time(source, name)]
-    dated = [name for name in words if Stamps(source, (name,)).fit() >= 0.5]
+    dated = [name for name in words if Stamps(source, (name,)).fits()]
     dated = dated or [name for name in numbered if Stamps(source, (name,)).dated]
-    in_parts = (
-        () if dated or counted else years.find_columns({name: source.sample.columns[name][:2000] for name in names})
-    )
-    if not (dated or counted or in_parts[1:]):
-        dated = [name for name in names if name not in words and _codes_dates(source, name)]
+    in_parts: tuple[str, ...] = ()
+    if not (dated or counted):
+        in_parts = years.find_columns({name: source.sample.columns[name][:LONG_LOOK] for name in names})
+        if len(in_parts) < 2:  # a column of years alone may be the coarser of two times
+            dated = [name for name in names if name not in words and _codes_dates(source, name)]
 
     def likeness(name: str) -> tuple[bool, bool, bool, int, bool]:
         label = folded(name)
         named = TIME_NAME.search(label) is not None
         issued = ISSUE_NAME.search(label) is not None
-        return not issued, label in _PLAIN_TIME_NAMES, named, len(sample[name].unique()), marked_end(name) != "end"
+        return not issued, label in _WHOLE_TIME_NAMES, named, len(sample[name].unique()), marked_end(name) != "end"
 
     if dated:
         date = max(dated, key=likeness)
@@ -52,12 +57,12 @@ def find_time(source: Source, taken: Collection[str | None], *, counted: bool = 
     if in_parts:
         return in_parts
     # A column that is called the time is taken for it, so that what is wrong with it gets said.
-    return tuple((numbered or [name for name in words if folded(name) in (*_PLAIN_TIME_NAMES, "date")])[:1])
+    return tuple((numbered or [name for name in words if folded(name) in TIME_NAMES])[:1])
 
 
 def find_series(source: Source, target: str | None) -> str | None:
     """A column named unique_id or series, unless it looks like the values themselves."""
-    sample = source.sample.head(200).columns
+    sample = source.sample.head(SHORT_LOOK).columns
     for name in (name for label in ("unique_id", "series") for name in sample if folded(name) == label):
         only_values = is_numeric(sample[name]) and sum(map(is_numeric, sample.values())) == 1
         if name != target and not only_values and not matches(to_text(sample[name]), r"^-?\d*[.,]\d+$").any():
@@ -87,23 +92,20 @@ def _counts_time(source: Source, name: str) -> bool:
     counted = _COUNTED_TIME.fullmatch(folded(name)) is not None
     if not counted and folded(name) not in _NUMBERED_DATE:
         return False
-    if folded(name) in _PLAIN_TIME_NAMES and Stamps(source, (name,)).part:
+    if folded(name) in _WHOLE_TIME_NAMES and Stamps(source, (name,)).part:
         return True
-    cells = source.sample.columns[name][:200]
-    values = plain_numbers(cells) if is_numeric(cells) else np.empty(0)
-    values = values[np.isfinite(values)]
+    values = first_numbers(source.sample.columns[name])
     if not len(values):
         return False
     steady = _is_steady(values)
-    named = folded(name) in (*_PLAIN_TIME_NAMES, "date")
+    named = folded(name) in TIME_NAMES
     return (named or steady) and (Stamps(source, (name,)).dated or (counted and not (values % 1).any()))
 
 
 def _codes_dates(source: Source, name: str) -> bool:
     """Whether a column under any other name holds such as 2024013113, 202405 or 2024.25."""
-    stamps, values = Stamps(source, (name,)), plain_numbers(source.sample.columns[name][:200])
-    values, label = values[np.isfinite(values)], folded(name)
-    if not stamps.is_coded or not _is_steady(values):
+    values, label = first_numbers(source.sample.columns[name]), folded(name)
+    if not Stamps(source, (name,)).is_coded or not _is_steady(values):
         return False
     is_first = name.startswith(UNNAMED) and name == next(iter(source.sample.columns))
     is_long = len(set(values)) > 3 and values.min() > 1e7
@@ -117,7 +119,7 @@ def _is_steady(values: Floats) -> bool:
 
 def _time_of_day(source: Source, date: str, others: list[str]) -> list[str]:
     """The column that completes a column of bare dates."""
-    sample = source.sample.head(200).columns
+    sample = source.sample.head(SHORT_LOOK).columns
     dates = to_text(sample[date])
     if matches(dates, r"[1-9]\d?:\d\d|:[1-5]\d|:0[1-9]|(?i)\d ?[ap]\.?m").any():
         return []
@@ -129,7 +131,6 @@ def _time_of_day(source: Source, date: str, others: list[str]) -> list[str]:
     if clocks:
         return [max(clocks, key=lambda name: (len(sample[name].unique()), marked_end(name) != "end"))]
     numbered = [name for name in named if is_numeric(sample[name])]
-    numbered = numbered or years.counters_after(
-        date, {name: sample[name] for name in sample if name in (date, *others)}, [(23, 100)]
-    )
+    free = {name: cells for name, cells in sample.items() if name == date or name in others}
+    numbered = numbered or years.counters_after(date, free, [_PERIODS_IN_A_DAY])
     return numbered[:1] if repeats or len(dates) == 1 else []

@@ -19,14 +19,15 @@ from streams.arrow import (
     distinct,
     from_texts,
     matches,
+    normalized,
     to_ints,
     to_text,
 )
 from streams.infer import years
 from streams.infer.dates import DAY_AND_MONTH, parse_date, parse_time_of_day
-from streams.infer.numbers import is_number_type, is_numeric, plain_numbers
-from streams.infer.periods import Periods
-from streams.sources.base import UNNAMED, Chunk, Source, folded, quoted
+from streams.infer.numbers import first_numbers, is_number_type, is_numeric, plain_numbers
+from streams.infer.periods import PeriodNumbers
+from streams.sources.base import LONG_LOOK, SHORT_LOOK, UNNAMED, Chunk, Source, folded, quoted
 from streams.table import Spelling
 from streams.time import zones
 from streams.time.zones import DAY, SECOND
@@ -35,6 +36,13 @@ _INTERVAL = r"^(.*?\d.*?)(\s+(-|–|TO|BIS)\s+.*\d[-:./]\d.*|/\d{4}-\d\d-\d\d.*)
 _DATE_AND_TIME = r"^(?P<date>.*?)(?:(?:T|[\s,_]+)(?P<time>\d\d?(?::\d\d|\s*[AP]\.? ?M\b|H|\.\d\d(?:\.\d\d)?$).*))?$"
 _WHOLE_DATE = r"^[^#]*(\d{8}|\w[-/., ]+\w+[-/., ]+\d|\d[A-Z]{3}\d)"
 HOUR_RANGE = r"(?i)^h?([0-2]?\d)[\pZh]*(?:[-–]|to|bis)[\pZh]*[0-2]?\d\pZ*(?:h|uhr)?$"
+_TO_TIME_OF_DAY = (
+    (HOUR_RANGE, r"\1"),
+    (r"^(\d\d?:\d\d)\s*[-–]\s*\d\d?:\d\d$", r"\1"),  # a range stands for its start
+    (r"^.*\d[ T](\d\d:.*)", r"\1"),  # spreadsheets put a date of their own before a time
+    (r":(\d)\b", r":0\1"),  # minutes from a column of numbers
+    ("^$", "?"),  # a blank is unreadable, and not midnight
+)
 _SPREADSHEET_EPOCH = 25_569  # the serial number of 1970-01-01
 _END_NAME = re.compile(r"(?<![a-z])(ending|end|he|bis|to|until|fin)(?![a-z])|hourending|intervalending|endtime")
 _START_NAME = re.compile(r"(?<![a-z])(beginning|begin|start|von|from|debut)(?![a-z])|starttime")
@@ -71,17 +79,18 @@ class Stamps:
         earlier = earlier or Spelling()
         self.names, self._source = names, source
         self.dayfirst: bool | None = None
-        self._periods: Periods | None = None
+        self._periods: PeriodNumbers | None = None
         self._named_zone: str | None = None
         self._heed_names = True
         self.zone: str | None = None
-        sample = source.sample.head(200)
+        sample = source.sample.head(SHORT_LOOK)
         first = sample.columns[names[0]]
         self._in_utc = re.search(r"(?<![a-z])(utc|gmt)(?![a-z]|\s*[+-])", folded(" ".join(names))) is not None
-        self._unit = _unit(source.sample.columns[names[0]][:2000], names, earlier) if dated else "count"
+        self._unit = _unit(source.sample.columns[names[0]][:LONG_LOOK], names, earlier) if dated else "count"
         self.part: str | None = None
         """Which part of the year the times number, where they are written as a year and such a part."""
-        self._earlier_part, self._parts = earlier.part, 1
+        self._earlier_part = earlier.part
+        self._parts = 1  # how many of the columns make up the date
         if self._unit == "year" and names[1:]:
             self.part = years.part_of(names[1], source.sample.columns[names[1]], earlier.part, is_last=not names[2:])
             self._parts = min(len(names), 3 if self.part == "month" else 2)
@@ -93,18 +102,20 @@ class Stamps:
         self.is_coded = self._unit in ("text", "week", "decimal")
         """Whether numbers spell a date out, and do not count from some epoch."""
         text = _capitals(first)
-        self._whole_dates = self._parts == 1 and matches(text, _WHOLE_DATE)[matches(text, r"\d")][:1].any()
+        are_whole = matches(text, _WHOLE_DATE)[matches(text, r"\d")]
+        self._whole_dates = self._parts == 1 and are_whole[:1].any()  # the first date decides
         self.marks = marked_end(names[-1])
         if any(matches(_capitals(sample.columns[name]), _INTERVAL).any() for name in names):
             self.marks = "start"
         if names[1:] and matches(_capitals(sample.columns[names[-1]]), HOUR_RANGE).any():
             self.marks = "start"
 
-    def fit(self) -> float:
-        """The share of the first rows whose date is readable, with day and month in either order."""
-        sample = self._source.sample.head(200)
+    def fits(self) -> bool:
+        """Whether half of the first rows' dates are readable, with day and month in either order."""
+        sample = self._source.sample.head(SHORT_LOOK)
         timed = self._dates(sample, dayfirst=True).timed | self._dates(sample, dayfirst=False).timed
-        return float(timed.sum() / max(matches(to_text(sample.columns[self.names[0]]), ".").sum(), 1))
+        written = matches(to_text(sample.columns[self.names[0]]), ".")
+        return bool(2 * timed.sum() >= max(written.sum(), 1))
 
     def settle(
         self, dayfirst: bool | None, tz: str | None, earlier: bool | None = None, weeks: str | None = None
@@ -121,9 +132,9 @@ class Stamps:
         if len(rest) == 1 and is_numeric(source.sample.columns[rest[0]]):
             name = rest[0]
             days = ((self._dates(c, self.dayfirst).wall, plain_numbers(c.columns[name])) for c in self._whole())
-            self._periods = Periods(source, name, days, tz, self.marks)
+            self._periods = PeriodNumbers(source, name, days, tz, self.marks)
             self.marks = self._periods.marks
-        sample = self.read(source.sample.head(200))
+        sample = self.read(source.sample.head(SHORT_LOOK))
         offsets = sample.offsets[sample.timed]
         if len(offsets) and offsets[0] != NO_TIME:
             typed = getattr(source.sample.columns[self.names[0]].type, "tz", None)
@@ -139,11 +150,9 @@ class Stamps:
             readings = Readings(*self._periods.read(readings.wall, plain_numbers(chunk.columns[rest[0]])))
         elif rest:
             text = _joined([chunk.columns[name] for name in rest], ":")
-            text = pc.replace_substring_regex(text, HOUR_RANGE, r"\1")
-            text = pc.replace_substring_regex(text, r"^(\d\d?:\d\d)\s*[-–]\s*\d\d?:\d\d$|^.*\d[ T](\d\d:.*)", r"\1\2")
-            text = pc.replace_substring_regex(text, r":(\d)\b", r":0\1")
-            times = self._times_of_day(pc.replace_substring_regex(text, "^$", "?"))
-            readings = _sum(readings.wall // DAY * DAY, times)
+            for pattern, replacement in _TO_TIME_OF_DAY:
+                text = pc.replace_substring_regex(text, pattern, replacement)
+            readings = _at_times(readings.wall // DAY * DAY, self._times_of_day(text))
         if self._in_utc and self.dated:
             readings.offsets[readings.offsets == NO_TIME] = 0
         return readings
@@ -160,7 +169,7 @@ class Stamps:
             offsets = zones.offsets(zone, np.where(times == NO_TIME, 0, times)) if zone else none
             return Readings(times + offsets if zone else times, offsets)
         if self._unit in _SCALES:
-            return Readings(_scaled(cells, self._unit), np.zeros_like(none) if self._unit.endswith("s") else none)
+            return Readings(_scaled(cells, self._unit), np.zeros_like(none) if self._unit in _UNIX_UNITS else none)
         if self._unit == "decimal":
             return Readings(years.decimal_dates(str(self.part), plain_numbers(cells)), none)
         if self.part:
@@ -172,7 +181,7 @@ class Stamps:
         days = np.array([parse_date(text or "", dayfirst) for text in texts], np.int64)
         if self._whole_dates:  # among them, 2024 or May 2024 is a note or a date cut short
             days[~matches(from_texts(texts), _WHOLE_DATE)] = NO_TIME
-        return _sum(days[which], self._times_of_day(times))
+        return _at_times(days[which], self._times_of_day(times))
 
     def _year_and_parts(self, chunk: Chunk) -> tuple[Floats, ...]:
         first, *parts = (chunk.columns[name] for name in self.names[: self._parts])
@@ -196,6 +205,7 @@ class Stamps:
         return Readings(times[which], offsets[which])
 
     def _whole(self) -> Iterator[Chunk]:
+        """All rows, or of live input those at hand."""
         return iter([self._source.sample]) if self._source.live else self._source.chunks(self.names)
 
     def _find_order(self, earlier: bool | None) -> bool | None:
@@ -206,9 +216,10 @@ class Stamps:
             texts = _split(chunk.columns[name])[0].unique().to_pylist()
             return [match for text in texts if (match := DAY_AND_MONTH.fullmatch(text or ""))]
 
-        if self._unit != "text" or not (examples := dates(source.sample.head(200))):
+        if self._unit != "text" or not (examples := dates(source.sample.head(SHORT_LOOK))):
             return None
-        heads, tails = ({int(date[part]) for date in examples} for part in (1, 4))
+        heads = {int(date["first"]) for date in examples}
+        tails = {int(date["year"]) for date in examples}
         if len(tails) > len(heads) and max(tails) <= 31 and 12 < min(heads) < 30:
             raise InputError(
                 f"{source.name}, column {name!r}: dates such as {quoted(examples[0][0])} seem to have the year first. "
@@ -216,7 +227,7 @@ class Stamps:
             )
         seen: set[tuple[int, int, str]] = set()
         for chunk in chain([source.sample], self._whole()):
-            seen.update((int(date[1]), int(date[3]), date[4]) for date in dates(chunk))
+            seen.update((int(date["first"]), int(date["second"]), date["year"]) for date in dates(chunk))
             if votes := sum((first > 12) - (second > 12) for first, second, _ in seen):
                 break
         else:
@@ -225,8 +236,9 @@ class Stamps:
             firsts, seconds, _ = map(set, zip(*seen, strict=True))
             monthly = len(seen) > 12 and {1} in (firsts, seconds)
             alike = not source.live and all(first == second for first, second, _ in seen)
-            if not (monthly or alike or examples[0][2] == "."):
-                example = next((date[0] for date in examples if int(date[1]) != int(date[3])), examples[0][0])
+            if not (monthly or alike or examples[0]["mark"] == "."):
+                unclear = (date for date in examples if int(date["first"]) != int(date["second"]))
+                example = next(unclear, examples[0])[0]
                 raise InputError(
                     f"{source.name}, column {name!r}: dates such as {quoted(example)} could have the day or the month "
                     "first. Give --dayfirst or --monthfirst"
@@ -237,6 +249,9 @@ class Stamps:
 
 
 _SCALES = {"count": 1, "serial": DAY, "s": SECOND, "ms": 1000, "us": 1, "ns": 1e-3}
+"""The microseconds in each unit that a number may count."""
+_UNIX_UNITS = {"ns": 1e17, "us": 1e14, "ms": 1e11, "s": 1e8}
+"""The least count since 1970 that is taken to be in each unit: three years."""
 
 
 def _unit(cells: pa.Array, names: tuple[str, ...], earlier: Spelling) -> str:
@@ -249,23 +264,24 @@ def _unit(cells: pa.Array, names: tuple[str, ...], earlier: Spelling) -> str:
     may_be_weeks = expects_weeks or not (is_counter or "month" in label)
     if may_be_dates and may_be_weeks and years.holds_week_codes(cells, expected=expects_weeks):
         return "week"
-    values = plain_numbers(cells[:200]) if is_numeric(cells[:200]) else np.empty(0)
-    values = values[np.isfinite(values)]
+    values = first_numbers(cells)
     if may_be_dates and len(values) and years.holds_decimal_years(cells):
         return "decimal"
     if not len(values):
         return "text"
     first, whole = values[0], not (values % 1).any()
-    if not may_be_dates or (is_counter and first < 1e8):
+    if not may_be_dates or (is_counter and first < _UNIX_UNITS["s"]):
         return "count"
     if 20_000 <= first < 60_000:
         return "count" if whole and label in _STEP_NAMES and not earlier.dated else "serial"
-    if years.holds_years(cells[:200]) and (names[1:] or _YEAR_NAME.search(label) or names[0].startswith(UNNAMED)):
+    if years.holds_years(cells[:SHORT_LOOK]) and (
+        names[1:] or _YEAR_NAME.search(label) or names[0].startswith(UNNAMED)
+    ):
         return "decimal" if earlier.part and not names[1:] else "year"
     dates = (parse_date(str(int(value)), None) for value in values)
     if whole and first > 1e5 and str(first)[:2] in ("19", "20") and NO_TIME not in dates:
         return "text"
-    return next((unit for unit, low in (("ns", 1e17), ("us", 1e14), ("ms", 1e11), ("s", 1e8)) if first >= low), "count")
+    return next((unit for unit, least in _UNIX_UNITS.items() if first >= least), "count")
 
 
 def _scaled(cells: pa.Array, unit: str) -> Ints:
@@ -295,7 +311,7 @@ def _iso(cells: pa.Array) -> Readings | None:
 
 
 def _capitals(cells: pa.Array) -> pa.Array:
-    return pc.utf8_upper(pc.utf8_normalize(to_text(cells), "NFKC"))
+    return pc.utf8_upper(normalized(cells))
 
 
 def _joined(columns: list[pa.Array], separator: str) -> pa.Array:
@@ -308,5 +324,5 @@ def _split(cells: pa.Array) -> list[pa.Array]:
     return list(pc.extract_regex(_joined([cells], ""), _DATE_AND_TIME).flatten())
 
 
-def _sum(days: Ints, times: Readings) -> Readings:
+def _at_times(days: Ints, times: Readings) -> Readings:
     return Readings(np.where(times.timed & (days > NO_TIME // 2), days + times.wall, NO_TIME), times.offsets)

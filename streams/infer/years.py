@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.arrow import NO_TIME, Floats, Ints, distinct, to_text
-from streams.infer.dates import bare_digits, month_number
-from streams.infer.numbers import is_number_type, is_numeric, plain_numbers
-from streams.sources.base import UNNAMED, folded
+from streams.arrow import NO_TIME, Floats, Ints, distinct, normalized
+from streams.infer.dates import END_YEAR, FIRST_YEAR, bare_digits, month_number
+from streams.infer.numbers import finite, is_number_type, is_numeric, plain_numbers
+from streams.sources.base import SHORT_LOOK, UNNAMED, folded
 from streams.time.calendars import first_day, weekday_of
 from streams.time.zones import DAY
 
@@ -45,6 +45,8 @@ _WEEK_CODES = (
 )
 _CDC_NAME = re.compile(r"mmwr|cdc|epi[ _.]?(week|year)|(?<![a-z])ili(net|total)?(?![a-z])|total specimens")
 _LENGTHS = {"quarter": 4, "month": 12, "week": 53, "day of year": 366}
+_ANY_PART, _DAYS, _HOURS = (2, 366), (13, 31), (23, 24)
+"""The range of the highest number in a column that counts these."""
 
 
 def find_columns(sample: Mapping[str, pa.Array]) -> tuple[str, ...]:
@@ -64,7 +66,7 @@ def find_columns(sample: Mapping[str, pa.Array]) -> tuple[str, ...]:
         found = [*named["day of year"], *weeks, *named["month"], *words, *named["quarter"], *named["day"]]
         date = found[:1] or counters_after(year, sample)
         if found and part_of(found[0], sample[found[0]]) == "month":
-            date += named["day"][:1] or counters_after(found[0], sample, ((13, 31), (23, 24)))
+            date += named["day"][:1] or counters_after(found[0], sample, (_DAYS, _HOURS))
     is_daily = len(date) > 1 or (date and part_of(date[0], sample[date[0]]) == "day of year")
     time = [*named["hour"][:1], *named["minute"][:1]] if is_daily and named["hour"] else []
     return year, *date, *time
@@ -75,14 +77,13 @@ def part_of(name: str, cells: pa.Array, earlier: str | None = None, *, is_last: 
     named = next((part for part in (*_LENGTHS, "day") if _NAMES[part].fullmatch(folded(name))), None)
     if part := named or _worded(cells) or earlier:
         return {"day": "day of year", "iso": "week", "cdc": "week"}.get(part, part)
-    return next(
-        (part for part in (_LENGTHS if is_last else ["month"]) if _highest(cells) <= _LENGTHS[part]), "day of year"
-    )
+    possible, highest = _LENGTHS if is_last else ["month"], _highest(cells)
+    return next((part for part in possible if highest <= _LENGTHS[part]), "day of year")
 
 
 def holds_years(cells: pa.Array) -> bool:
-    values = _finite(numbers(cells)) if is_numeric(cells) else np.empty(0)
-    return bool(len(values) and 1000 <= values[0] < 2200 and not (values % 1).any())
+    values = finite(numbers(cells)) if is_numeric(cells) else np.empty(0)
+    return bool(len(values) and 1000 <= values[0] < END_YEAR and not (values % 1).any())
 
 
 def numbers(cells: pa.Array) -> Floats:
@@ -135,11 +136,12 @@ def holds_week_codes(cells: pa.Array, *, expected: bool) -> bool:
 
 def kind_of_weeks(pairs: Iterable[Sequence[Floats]], own: Sequence[str], header: Iterable[str]) -> str:
     """`iso` or `cdc`: by which years have a 53rd week, else by the names of the time's `own` columns or of any."""
-    codes = np.unique(np.concatenate([_finite(years * 100 + weeks) for years, weeks in pairs]))
+    codes = np.unique(np.concatenate([finite(years * 100 + weeks) for years, weeks in pairs]))
     years = np.unique(codes // 100)
     long = {kind: set(years[dates(kind, years, np.full(len(years), 53)) != NO_TIME]) for kind in WEEKS}
     shown = set(codes[codes % 100 == 53] // 100)
-    skipped = set(codes[(codes % 100 == 52) & np.isin(codes + 49, codes)] // 100) - shown
+    next_first_weeks = codes // 100 * 100 + 101
+    skipped = set(codes[(codes % 100 == 52) & np.isin(next_first_weeks, codes)] // 100) - shown
     if len(fitting := [kind for kind in WEEKS if shown <= long[kind]]) == 1:
         return fitting[0]
     if any("iso" in folded(name) for name in own):
@@ -149,13 +151,13 @@ def kind_of_weeks(pairs: Iterable[Sequence[Floats]], own: Sequence[str], header:
 
 
 def holds_decimal_years(cells: pa.Array) -> bool:
-    values = _finite(plain_numbers(cells))
-    return bool(len(values) and values.min() >= 1700 and values.max() < 2200 and (values % 1).any())
+    values = finite(plain_numbers(cells))
+    return bool(len(values) and values.min() >= FIRST_YEAR and values.max() < END_YEAR and (values % 1).any())
 
 
 def decimal_part(values: Floats) -> str:
     """What the decimals stand for. 2010.1 to 2010.4 number the quarters, and 2010.01 to 2010.12 the months."""
-    values = np.unique(_finite(values))
+    values = np.unique(finite(values))
     hundredths = set(np.round(values % 1 * 100, 4))
     if len(hundredths) > 2 and hundredths <= {10, 20, 30, 40}:
         return "numbered quarter"
@@ -186,7 +188,7 @@ def _week_code(text: str) -> re.Match[str] | None:
 
 def _worded(cells: pa.Array) -> str | None:
     """The part of the year that a column's words name."""
-    texts = [text for text in _texts(cells[:200])[0] if text] if cells.type == pa.string() else []
+    texts = [text for text in _texts(cells[:SHORT_LOOK])[0] if text] if cells.type == pa.string() else []
     counts = {part: sum(words.fullmatch(text) is not None for text in texts) for part, words in _WORDS.items()}
     counts["month"] += sum(month_number(text) is not None for text in texts)
     counts["quarter"] += 4 * (set(texts) >= set(_ROMAN))
@@ -194,8 +196,8 @@ def _worded(cells: pa.Array) -> str | None:
 
 
 def _counts_years(cells: pa.Array) -> bool:
-    values = _finite(numbers(cells))
-    is_recent = len(values) > 3 and values.min() >= 1700 and values.max() < 2200
+    values = finite(numbers(cells))
+    is_recent = len(values) > 3 and values.min() >= FIRST_YEAR and values.max() < END_YEAR
     return bool(is_recent and 2 * len(values) > len(cells) and holds_years(cells) and _counts_on(values))
 
 
@@ -206,12 +208,12 @@ def _counts_on(values: Floats) -> bool:
 
 
 def counters_after(
-    last: str, sample: Mapping[str, pa.Array], highest: Sequence[tuple[int, int]] = ((2, 366), (13, 31), (23, 24))
+    last: str, sample: Mapping[str, pa.Array], highest: Sequence[tuple[int, int]] = (_ANY_PART, _DAYS, _HOURS)
 ) -> list[str]:
     """The next columns that have no telling name, while each counts on within the one before, up to `highest`."""
     names, found = list(sample), list[str]()
     for name, (low, high) in zip(names[names.index(last) + 1 :], highest, strict=False):
-        before, values = sample[found[-1] if found else last], _finite(plain_numbers(sample[name]))
+        before, values = sample[found[-1] if found else last], finite(plain_numbers(sample[name]))
         is_open = name.startswith(UNNAMED) or folded(name) in ("period", "periode", "période")
         repeats = 2 * pc.sum(pc.equal(before[1:], before[:-1]), min_count=0).as_py() >= len(before) - 1
         if not (is_open and repeats and _counts_on(values) and low <= values.max() <= high) or (values % 1).any():
@@ -221,13 +223,9 @@ def counters_after(
 
 
 def _highest(cells: pa.Array) -> float:
-    return float(_finite(numbers(cells)).max(initial=0))
+    return float(finite(numbers(cells)).max(initial=0))
 
 
 def _texts(cells: pa.Array) -> tuple[list[str], Ints]:
-    texts, which = distinct(pc.utf8_normalize(to_text(cells), "NFKC"))
+    texts, which = distinct(normalized(cells))
     return [bare_digits((text or "")[:40].upper()) for text in texts], which
-
-
-def _finite(values: Floats) -> Floats:
-    return values[np.isfinite(values)]

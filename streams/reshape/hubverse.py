@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from aggregator_errors import InputError
 from streams.infer.issues import named_as_issue
 from streams.reshape.long import HUB, first_of, load, pivot
 from streams.reshape.versions import VERSIONS, packed
-from streams.sources.base import Source, listing, quoted
+from streams.sources.base import SHORT_LOOK, Source, listing, quoted
 from streams.table import Long, Reading
 from streams.time.clock import Clock, Span, infer_step
 
@@ -66,12 +67,14 @@ def open_hub(given: Any, reading: Reading, open_source: Open) -> tuple[Source, R
     if varying:
         log["series"] = functools.reduce(lambda a, b: a + "/" + b, (log[column].fillna("") for column in varying))
         notes.append(f"a series is one {' and '.join(map(repr, varying))}")
-    keys = ["series"] * bool(varying) + ["origin", "time"] + ["quantile"] * (kind == "quantile")
+    series = ["series"] if varying else []
+    keys = [*series, "origin", "time"]
     if kind == "quantile":
+        keys.append("quantile")
         log["quantile"] = _numbers(log["output_type_id"], name)
     log = log.sort_values(keys, kind="stable")
     if VERSIONS in log:
-        log[VERSIONS] = log[VERSIONS].fillna("[]").mask(log.duplicated(["series"] * bool(varying) + ["time"]))
+        log[VERSIONS] = log[VERSIONS].fillna("[]").mask(log.duplicated([*series, "time"]))
     carried = [column for column in (VERSIONS, "late_by") if column in log]
     source = pivot(log, keys, "model_id", "value", "y", name, notes, carried)
     return source, replace(reading, target="y", time=("time",), origin="origin", series="series" if varying else None)
@@ -85,14 +88,15 @@ def _model_output(given: Any, reading: Reading, open_source: Open) -> tuple[str,
     frames, name = [], str(given)
     for file in files if is_folder else [given]:
         source = open_source(file)
-        columns, name = source.sample.columns, name if is_folder else source.name
+        columns = source.sample.columns
+        name = name if is_folder else source.name
         if lacking := sorted(({*HUB} if is_folder else {*HUB, "model_id"}) - columns.keys()):
             raise InputError(f"--outcomes goes with hubverse model output, and {source.name} lacks {listing(lacking)}")
         frame = load(source, [column for column in columns if column != "value"], ["value"], reading)
         frame = frame[frame["output_type"].isin(TYPES) | ~frame["output_type"].duplicated()]  # samples are most rows
-        frames.append(
-            frame if "model_id" in frame else frame.assign(model_id=file.parent.name.removeprefix("model_id="))
-        )
+        if "model_id" not in frame:
+            frame = frame.assign(model_id=file.parent.name.removeprefix("model_id="))
+        frames.append(frame)
     if not frames:
         raise InputError(f"{name} holds no .csv, .parquet or .arrow file: give the hub's model-output folder")
     return name, pd.concat(frames, ignore_index=True)
@@ -113,7 +117,7 @@ def _of_one_type(frame: Any, wanted: str | None, name: str, notes: list[str]) ->
 def _target_data(source: Source, reading: Reading, time: str | None, tasks: Sequence[str]) -> Any:
     """The hub's time series or oracle output: `time`, the task ids that it has, `y`, and any versions of that."""
     columns = source.sample.columns
-    value = source.find(reading.target) if reading.target else first_of(OUTCOMES, columns)
+    value = source.find_given(reading.target) or first_of(OUTCOMES, columns)
     date = time if time in columns else first_of(TIMES, columns)
     if not (value and date):
         raise InputError(
@@ -164,11 +168,14 @@ def _move_origins(log: Any) -> None:
     day, moved, before = np.timedelta64(1, "D"), {}, None
     for stated, first in log.groupby("origin")["time"].min().items():
         # Rounds stay in order, so that one round's horizons change nothing in those before it.
-        before = moved[stated] = min(stated, first - day if before is None else max(first - day, before + day))
+        latest = first - day if before is None else max(first - day, before + day)
+        before = moved[stated] = min(stated, latest)
     log["origin"] = log["origin"].map(moved).astype(log["time"].dtype)
     if (unknown := log["time"] <= log["origin"]).any():
-        earlier = log["origin"].map(dict(zip(list(moved.values())[1:], moved.values(), strict=False)))
-        until = log["time"].map(log[unknown & (log["time"] > earlier)].groupby("time")["origin"].max().to_dict())
+        # Where a round could not move back far enough, its outcomes become known just after it instead.
+        previous = log["origin"].map({later: earlier for earlier, later in pairwise(moved.values())})
+        held_back = log[unknown & (log["time"] > previous)]
+        until = log["time"].map(held_back.groupby("time")["origin"].max().to_dict())
         log["late_by"] = (until.astype(log["time"].dtype) - log["time"]).dt.total_seconds() + 1
 
 
@@ -177,7 +184,7 @@ def _blank(cells: Any) -> Any:
 
 
 def _holds_dates(cells: Any) -> bool:
-    return bool(cells.dropna()[:200].astype(str).str.contains(r"\d[-/.]\d+[-/.]\d|\d{8}").any())
+    return bool(cells.dropna()[:SHORT_LOOK].astype(str).str.contains(r"\d[-/.]\d+[-/.]\d|\d{8}").any())
 
 
 def _dates(cells: Any, name: str) -> Any:
@@ -203,8 +210,10 @@ def _unit(given: Any, log: Any, outcomes: Any, notes: list[str]) -> Span | None:
     named = {word for target in set(log.get("target", ())) for word in _UNIT.findall(str(target))}
     step = infer_step(np.unique(outcomes["time"]).view(np.int64))
     for units, reason in (stated, "the hub's time_unit says"), (named, "the target's name says"):
-        if len(units := {unit.replace("wk", "week") for unit in units}) == 1:
-            notes.append(f"a horizon counts steps of {(unit := Span.parse(f'1{units.pop()}'))}, as {reason}")
+        words = {word.replace("wk", "week") for word in units}
+        if len(words) == 1:
+            unit = Span.parse(f"1{words.pop()}")
+            notes.append(f"a horizon counts steps of {unit}, as {reason}")
             return unit
     rounds = infer_step(np.unique(log["origin"]).view(np.int64))
     reach = max(_numbers(log["horizon"], "the forecasts").max(), 1) + 1

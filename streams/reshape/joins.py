@@ -23,6 +23,7 @@ from streams.table import Batch, Reading, Table
 __all__ = ["ALWAYS", "ISSUED", "Join", "Lookup", "open_joins"]
 
 ALWAYS = -(2**62)
+"""When a value came out, in a file that does not say."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,7 @@ class Join:
                 f"{self.table.name} has {time} twice (line {self.table.line(int(rows.rows[twice[0] + 1]))}): if these "
                 "are versions, name the column of their issue times `origin`"
             )
-        return Batch(
-            rows.times, {name: rows.columns[name] for name in own} | {ISSUED: issued}, rows.rows, rows.repeated
-        )
+        return replace(rows, columns={name: rows.columns[name] for name in own} | {ISSUED: issued})
 
 
 def open_joins(sources: Sequence[Any], reading: Reading, main: Table) -> list[Join]:
@@ -98,7 +97,8 @@ def _labels(sources: Sequence[Any]) -> list[str]:
 
 def _without_rows(empty: NoRows, main: Table) -> Table:
     table, others = Excerpt(main), {*main.time, main.series, *named_as_issue(empty.columns)}
-    table.name, table.target, table.origin, table.series, table.text = empty.name, None, None, None, []
+    table.name, table.text = empty.name, []
+    table.target = table.origin = table.series = None
     table.numeric = [name for name in empty.columns if name not in others and not TIME_NAME.fullmatch(folded(name))]
     return table
 

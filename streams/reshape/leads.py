@@ -12,22 +12,21 @@ from streams.arrow import Ints
 from streams.excerpt import View
 from streams.infer.issues import ISSUE_NAME, LEAD_NAME, find_lead
 from streams.sources.base import folded, quoted
-from streams.table import Batch, Reading, Table, groups
+from streams.table import ROWS_AT_ONCE, Batch, Reading, Table, rows_by_value
 from streams.time.clock import Clock, Span
 from streams.time.fitting import own_step
 
 _UNITS = {"hr": "h", "wk": "w", "step": None, "period": None}
-_ROWS_AT_ONCE = 1 << 16
 
 
 def with_origins(table: Table, reading: Reading) -> Table:
     """The table itself, unless it has leads and no issue times."""
     ignored = {*map(folded, reading.ignored)}
     lead = find_lead(name for name in (*table.numeric, *table.text) if folded(name) not in ignored)
-    return _Led(table, lead, reading.step or reading.earlier.step) if lead and not table.origin else table
+    return _WithOrigins(table, lead, reading.step or reading.earlier.step) if lead and not table.origin else table
 
 
-class _Led(View):
+class _WithOrigins(View):
     """A complete input is held in memory, to be sorted by origin."""
 
     def __init__(self, table: Table, lead: str, step: str | None) -> None:
@@ -50,16 +49,14 @@ class _Led(View):
         if self.live:
             yield from self._arriving(parts)
             return
-        whole = self._dated(Batch.concat(parts))
+        whole = self._with_origins(Batch.concat(parts))
         order = np.lexsort((whole.times, whole.repeated, whole.columns[str(self.origin)]))
-        for start in range(0, len(order), _ROWS_AT_ONCE):
-            yield whole[order[start : start + _ROWS_AT_ONCE]]
+        for start in range(0, len(order), ROWS_AT_ONCE):
+            yield whole[order[start : start + ROWS_AT_ONCE]]
 
     def _keep_step(self, step: Span | None) -> None:
-        self.clock, self.spelling = (
-            replace(self.clock, step=step),
-            replace(self.spelling, step=str(step) if step else None),
-        )
+        self.clock = replace(self.clock, step=step)
+        self.spelling = replace(self.spelling, step=str(step) if step else None)
 
     def _are_issue_times(self, batch: Batch) -> bool:
         """`forecast_date` may be either. It is the time of issue if rows that share it have other outcomes."""
@@ -79,7 +76,7 @@ class _Led(View):
             self._keep_step(self.clock.step or self.table.clock.step)
             if self.clock.step is None:
                 continue
-            batch, waiting = self._dated(Batch.concat(waiting)), []
+            batch, waiting = self._with_origins(Batch.concat(waiting)), []
             names = batch.columns[self.series] if self.series else [None] * len(batch)
             for row, (name, origin) in enumerate(zip(names, batch.columns[str(self.origin)].tolist(), strict=True)):
                 if origin < latest.get(name, origin):
@@ -87,9 +84,9 @@ class _Led(View):
                 latest[name] = origin
             yield batch
         if waiting:
-            yield self._dated(Batch.concat(waiting))
+            yield self._with_origins(Batch.concat(waiting))
 
-    def _dated(self, batch: Batch) -> Batch:
+    def _with_origins(self, batch: Batch) -> Batch:
         cells, origins = batch.columns[self._lead], np.empty(len(batch), np.int64)
         self._starts_at_zero |= cells.dtype != object and bool((cells == 0).any())
         looks_ahead = self._are_issue_times(batch)
@@ -98,10 +95,8 @@ class _Led(View):
                 f"{self.name} has one time, which does not show the step that its leads count: give --step"
             )
         for clock, own in self._clocks(batch):
-            leads, which = np.unique(
-                cells[own].astype(str) if cells.dtype == object else cells[own], return_inverse=True
-            )
-            for lead, rows in zip(leads.tolist(), (own[group] for group in groups(which)), strict=True):
+            for lead, among_own in rows_by_value(cells[own]):
+                rows = own[among_own]
                 try:
                     span = self._span(lead)
                     if looks_ahead:
@@ -123,7 +118,7 @@ class _Led(View):
         if not self.series or self.live:
             yield replace(self.clock, step=step), everything
             return
-        for rows in groups(np.unique(batch.columns[self.series].astype(str), return_inverse=True)[1]):
+        for _, rows in rows_by_value(batch.columns[self.series]):
             own = own_step(np.unique(batch.times[rows]), self.clock) or step
             yield replace(self.clock, step=own), rows
 
@@ -145,6 +140,7 @@ def _moved(times: Ints, lead: Span | int, sign: int, clock: Clock) -> Ints:
     """The times that lie a duration, or so many steps, after these, or before them."""
     start = int(times.min())
     if isinstance(lead, Span):
-        clock, lead = replace(clock, step=Span(months=1) if lead.months else lead), lead.months or 1
+        clock = replace(clock, step=Span(months=1) if lead.months else lead)
+        lead = lead.months or 1
     steps = clock.steps(times, start)
     return clock.times(steps + sign * lead, start) + (times - clock.times(steps, start))

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from aggregator_errors import InputError
 from streams.arrow import to_text
@@ -35,20 +36,20 @@ def widened(source: Source, reading: Reading) -> Source:
     columns, long = source.sample.columns, reading.long
     if long is None or not may_be_long(columns, reading):
         return source
-    target = source.find(reading.target) if reading.target else None
-    model = source.find(long.model) if long.model else first_of(MODELS, columns)
-    value = source.find(long.value) if long.value else first_of(VALUES, columns.keys() - {target})
+    target = source.find_given(reading.target)
+    model = source.find_given(long.model) or first_of(MODELS, columns)
+    value = source.find_given(long.value) or first_of(VALUES, columns.keys() - {target})
     if not (long.model or long.value or (model and value and not is_numeric(columns[model]))):
         return source
     if not (model and value):
         raise InputError(f"{source.name}: name the column of models with --model, and that of forecasts with --value")
-    series = source.find(reading.series) if reading.series else roles.find_series(source, target)
-    origin = source.find(reading.origin) if reading.origin else None
+    series = source.find_given(reading.series) or roles.find_series(source, target)
+    origin = source.find_given(reading.origin)
     taken = target, series, origin, model, value
-    time = tuple(map(source.find, reading.time)) or roles.find_time(source, taken)
+    time = roles.find_time(source, reading.time, taken)
     if not origin:
         time, origin = issues.find_origin(source, time, taken, reading)
-    level = source.find(long.quantile) if long.quantile else first_of(["quantile"], columns)
+    level = source.find_given(long.quantile) or first_of(["quantile"], columns)
     keys = [name for name in (series, origin, *time, level, issues.find_lead(list(columns))) if name]
     numeric = [name for name in columns if name not in (*keys, model, value) and is_numeric(columns[name])]
     if not time:
@@ -62,11 +63,11 @@ def widened(source: Source, reading: Reading) -> Source:
 def load(source: Source, text: Sequence[str], numeric: Sequence[str], reading: Reading) -> Any:
     """Columns of a source as a pandas frame. Times that have a type keep it."""
     import pandas as pd
-    import pyarrow as pa
 
     if source.live:
         raise InputError(f"{source.name}: a log with a row for each model must be complete, so give it as a file")
-    numbers, parts = Numbers(source, source.sample, list(numeric), reading.decimal, missing=reading.missing), []
+    numbers = Numbers(source, source.sample, list(numeric), reading.decimal, missing=reading.missing)
+    parts = []
     for chunk in source.chunks(list(dict.fromkeys([*text, *numeric]))):
         cells = {name: chunk.columns[name] for name in text}
         cells = {name: c if pa.types.is_timestamp(c.type) else to_text(c) for name, c in cells.items()}
@@ -96,7 +97,8 @@ def pivot(
     if (blank := frame[model].fillna("").eq("").to_numpy()).any():
         raise InputError(f"{name}: a row for {where(blank.argmax())} has no {model!r}: name its model")
     groups = frame.groupby(keys, sort=False, dropna=False)
-    rows, (columns, models) = groups.ngroup().to_numpy(), pd.factorize(frame[model], sort=True)
+    rows = groups.ngroup().to_numpy()
+    columns, models = pd.factorize(frame[model], sort=True)
     if groups.ngroups * len(models) > MAX_CELLS:
         raise InputError(f"{name} has {len(models):,} models in {model!r}, too many for its rows: check --model")
     if (twice := pd.Index(rows * len(models) + columns).duplicated()).any():
@@ -109,14 +111,11 @@ def pivot(
         raise InputError(f"{name}: the models' rows for {where(differs.argmax())} differ in {target!r}: keep one value")
     cells = np.full((groups.ngroups, len(models)), np.nan)
     cells[rows, columns] = frame[value]
-    wide = (
-        frame[[*keys, *carried]]
-        .iloc[np.unique(rows, return_index=True)[1]]
-        .reset_index(drop=True)
-        .assign(**{target: outcomes})
-    )
+    _, firsts = np.unique(rows, return_index=True)
+    wide = frame[[*keys, *carried]].iloc[firsts].reset_index(drop=True)
+    wide[target] = outcomes
     labels = [f"expert:{label}" if label in wide else label for label in models]
-    source = formats.open_frame(pd.concat([wide, pd.DataFrame(cells, columns=labels)], axis=1))
-    source.name = f"{name} (with a column for each model)"
+    wide = pd.concat([wide, pd.DataFrame(cells, columns=labels)], axis=1)
+    source = formats.open_frame(wide, f"{name} (with a column for each model)")
     source.notes += [*notes, f"each row has one {model!r} and its {value!r}, and is placed by {listing(keys)}"]
     return source

@@ -81,9 +81,9 @@ class Partition:
                 start, end = ([rows[key][row].as_py() for key in keys] for row in (0, -1))
                 spans.append((start, end, number))
         spans.sort()
-        if any(one[1] > other[0] for one, other in itertools.pairwise(spans)):
+        if any(end > start for (_, end, _), (start, _, _) in itertools.pairwise(spans)):
             raise InputError("it is too long to sort in memory, and its files overlap in time: sort them by time")
-        return [self.runs[span[2]] for span in spans]
+        return [self.runs[number] for _, _, number in spans]
 
 
 class Grouped(NamedTuple):
@@ -95,24 +95,24 @@ class Grouped(NamedTuple):
     step: Span | None
 
     def partitions(self, origin: str | None, most_series: int, *, scattered: bool) -> list[Partition]:
-        most = spill.CELLS_AT_ONCE // len(self.runs[0].schema)
-        size, total, cuts = min(most, int(self.counts.sum()) // FEWEST_PARTITIONS), 0, [0]
+        most_rows = spill.CELLS_AT_ONCE // len(self.runs[0].schema)
+        cuts = self._cuts(min(most_rows, int(self.counts.sum()) // FEWEST_PARTITIONS), most_series)
+        partitions = []
+        for number, (low, stop) in enumerate(itertools.pairwise(cuts)):
+            runs = [run for run in self.runs if run.meets(low, stop)]
+            large = stop == low + 1 and self.counts[low] > most_rows
+            partitions.append(Partition(number, low, self.names[low:stop], runs, origin, scattered, large))
+        return partitions
+
+    def _cuts(self, most_rows: int, most_series: int) -> list[int]:
+        """The code at which each partition starts, and then the end."""
+        cuts, rows = [0], 0
         for code, count in enumerate(self.counts.tolist()):
-            if (total and total + count > size) or code - cuts[-1] >= most_series:
-                total, cuts = 0, [*cuts, code]
-            total += count
-        return [
-            Partition(
-                number,
-                low,
-                self.names[low:stop],
-                [run for run in self.runs if run.low < stop and low <= run.high],
-                origin,
-                scattered,
-                large=stop == low + 1 and self.counts[low] > most,
-            )
-            for number, (low, stop) in enumerate(itertools.pairwise([*cuts, len(self.names)]))
-        ]
+            if (rows and rows + count > most_rows) or code - cuts[-1] >= most_series:
+                cuts.append(code)
+                rows = 0
+            rows += count
+        return [*cuts, len(self.names)]
 
 
 class Codes(defaultdict[str, int]):
@@ -139,12 +139,14 @@ def group(table: Table, columns: Sequence[str], codes: Codes, scratch: Path, mov
 
 def group_parts(data: DataSet, columns: Sequence[str], codes: Codes, scratch: Path, each: Map) -> Grouped:
     """Have the workers read a data set: once for its series and its step, and once to store its rows by series."""
-    counts, steps, starts, tasks, first_row = Counter[str](), Counter[Span](), [], [], 0
+    counts, steps = Counter[str](), Counter[Span]()
+    starts, tasks, first_row = [], [], 0
     for part, (found, step, start) in zip(data.parts, each(_survey, data.parts), strict=True):
         tasks.append((part, codes.of(found), first_row))
         counts.update(found)
         first_row += found.total()
-        steps.update({step: found.total()} if step else {})
+        if step:
+            steps[step] += found.total()
         starts.append(start)
     runs, faults = list[Run](), dict[int, str]()
     for stored, found_faults in each(partial(_store, columns, scratch), tasks):

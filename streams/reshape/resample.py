@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from aggregator_errors import InputError
 from streams.arrow import NO_TIME, Ints
 from streams.excerpt import View
-from streams.table import Batch, Table, groups
+from streams.table import Batch, Table, rows_by_value
 from streams.time.clock import DAY, Clock
 from streams.time.extent import Extent
 
 MAX_PERIODS, LONGEST_GAP = 1_000_000, 5 * 365 * DAY
 FAR = 100
 """One event so many periods after the rest may be mistyped, and closes no period until a second follows it."""
-_MONDAY = 11_323 * DAY  # 1 January 2001, which starts a year and a week
+_FIRST_DAY = 11_323 * DAY  # 1 January 2001, which starts a year and a week
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Periods:
 
     @property
     def _start(self) -> int:
-        return int(self.clock.instants(np.array([_MONDAY]))[0]) if self.clock.dated else 0
+        return int(self.clock.instants(np.array([_FIRST_DAY]))[0]) if self.clock.dated else 0
 
 
 class Gatherer:
@@ -63,13 +63,15 @@ class Gatherer:
         if start == -NO_TIME:  # only announcements so far
             self.held = held
             return self._gathered(held, np.unique(events.rows), NO_TIME)
+        # An event is sure if it is near the one before it, or if the next one does not go back.
         is_sure = (np.diff(counted, prepend=start) <= FAR) | (np.diff(counted, append=NO_TIME) >= 0)
         now_open = max(int(counted[is_sure].max(initial=start)), until)
         first = min(int(events.rows[np.isfinite(events.columns[self.target])].min(initial=start)), start)
         self._check_span(np.unique([first, now_open, *np.unique(counted[counted <= now_open])]))
         finished = np.arange(first, now_open)
         announced = np.unique(events.rows[(events.rows >= now_open) & np.isnan(events.columns[self.target])])
-        gathered = self._gathered(held, np.append(finished, announced) if len(held.columns) > 1 else finished, now_open)
+        has_other_columns = len(held.columns) > 1
+        gathered = self._gathered(held, np.append(finished, announced) if has_other_columns else finished, now_open)
         self.open = now_open
         self.held = held[held.rows >= min(now_open - 1, int(counted.max(initial=start)))]
         return gathered
@@ -94,8 +96,9 @@ class Gatherer:
         y = columns[self.target]
         if self.how == "sum":
             # A blank outcome is unknown, unless its row is there to announce other columns.
-            is_blank = np.bincount(places, minlength=periods.size) > 0 if len(columns) == 1 else False
-            y[np.isnan(y) & ~np.asarray(is_blank)] = 0.0
+            has_rows = np.bincount(places, minlength=periods.size) > 0
+            is_unknown = has_rows & (len(columns) == 1)
+            y[np.isnan(y) & ~is_unknown] = 0.0
         y[periods >= now_open] = np.nan
         return Batch(self.periods.stamps(periods), columns, np.zeros_like(periods), np.zeros(periods.size, bool))
 
@@ -111,15 +114,15 @@ class Gathered(View):
         self.clock, self.numeric, self.text = periods.clock, [], []
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:
-        target, extent, each = str(self.target), Extent(), dict[Any, Gatherer]()
+        target, extent = str(self.target), Extent()
+        gatherers: dict[Any, Gatherer] = {}
         for batch in self.table.batches(()):
             extent.add(batch.times, self.clock.wall(batch.times))
             names = batch.columns.pop(self.series) if self.series else np.zeros(len(batch))
-            distinct, which = np.unique(names, return_inverse=True)
-            for name, rows in zip(distinct.tolist(), groups(which), strict=True):
-                gatherer = each.setdefault(name, Gatherer(self._periods, self._how, target))
+            for name, rows in rows_by_value(names):
+                gatherer = gatherers.setdefault(name, Gatherer(self._periods, self._how, target))
                 yield from self._named(gatherer.take(batch[rows]), name)
-        for name, gatherer in each.items():
+        for name, gatherer in gatherers.items():
             yield from self._named(gatherer.take(batch[:0], self._periods.first_unfinished(extent)), name)
 
     def _named(self, rows: Batch, name: Any) -> Iterator[Batch]:

@@ -35,6 +35,10 @@ class Run:
                 file.write_table(table)
         return Run(rows, table.schema, key, int(keys.min(initial=2**62)), int(keys.max(initial=-1)), len(table))
 
+    def meets(self, low: int, stop: int) -> bool:
+        """Whether it may have keys from `low` up to `stop`."""
+        return self.low < stop and low <= self.high
+
     def between(self, low: int, stop: int) -> pa.Table:
         """A copy, since a view would keep much of the file in memory."""
         table = self.rows
@@ -74,7 +78,7 @@ class Spill:
 
 def slices(runs: Iterable[Run], low: int, stop: int) -> Iterator[pa.Table]:
     """Each run's rows with a key from `low` up to `stop`, where it has any."""
-    return (rows for run in runs if run.low < stop and low <= run.high and len(rows := run.between(low, stop)))
+    return (rows for run in runs if run.meets(low, stop) and len(rows := run.between(low, stop)))
 
 
 def joined(tables: Iterable[pa.Table]) -> pa.Table:

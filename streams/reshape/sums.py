@@ -53,7 +53,8 @@ class Summed(Excerpt):
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[Batch]:
         wanted = [*self.numeric, *self.text] if columns is None else columns
         batch = Batch.concat(self.table.batches([*wanted, *self.columns]))
-        for name, fault in self.table.faults.items():
+        if self.table.faults:
+            name, fault = next(iter(self.table.faults.items()))
             raise InputError(f"{fault}. Under --hierarchy the sums need the series {name!r}")
         cells = {name: np.array(list(map(label, batch.columns[name].tolist())), dtype=object) for name in self.columns}
         if not self.table.series:
@@ -61,9 +62,11 @@ class Summed(Excerpt):
             names = [groups.name_of({column: cell for column, cell in row.items() if cell}) for row in rows]
             batch.columns["series"] = np.array(names, dtype=object)
         kept = [*filter(None, [self.target, self.series, self.origin]), *wanted]
-        batch.columns, places = {name: batch.columns[name] for name in kept}, Codes()
+        batch.columns = {name: batch.columns[name] for name in kept}
+        places = Codes()
         codes = places.of(batch.columns[str(self.series)])
-        self.groups = (groups.given if self.is_log else groups.implied)(self.chains, _keys(list(places), codes, cells))
+        find_groups = groups.given if self.is_log else groups.implied
+        self.groups = find_groups(self.chains, _keys(list(places), codes, cells))
         if missing := [name for name in self.earlier if name not in places and name not in self.groups]:
             raise InputError(
                 f"--hierarchy needs every series of the state in each input, and this lacks {listing(missing)}: "
@@ -90,11 +93,13 @@ class Summed(Excerpt):
         members, target, times = membership(self.groups, places), str(self.target), batch.times[firsts]
 
         def spread(values: NDArray[Any]) -> NDArray[Any]:
+            """A column as a table of series × times."""
             table = np.zeros((len(places), steps.size), values.dtype)
             table[codes, slots] = values
             return table
 
         def count(marks: Mask) -> NDArray[Any]:
+            """For each sum and time, how many of its series are marked."""
             return np.asarray(members @ marks.astype(float))
 
         has_row, has_value = spread(np.ones(len(batch), bool)), spread(np.isfinite(batch.columns[target]))
@@ -126,9 +131,8 @@ class Summed(Excerpt):
         """A blank row before each new series that begins between two issues."""
         places = Codes()
         firsts = np.unique(places.of(batch.columns[str(self.series)]), return_index=True)[1]
-        firsts = firsts[
-            np.array([name not in self.earlier for name in places], bool) & (steps[firsts] % self.every > 0)
-        ]
+        is_new = np.array([name not in self.earlier for name in places], bool)
+        firsts = firsts[is_new & (steps[firsts] % self.every > 0)]
         blanks = batch[firsts]
         if firsts.size:
             blanks.times = self.clock.times(steps[firsts] // self.every * self.every, start)

@@ -1,7 +1,7 @@
 """Wide tables, with a column for each hour, day, month, year or series, read as a row for each of their cells."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -13,9 +13,9 @@ import pyarrow as pa
 from aggregator_errors import InputError
 from streams.arrow import NO_TIME, from_numpy, from_texts, is_among, matches, to_text
 from streams.infer import roles
-from streams.infer.dates import DAY_AND_MONTH, parse_date
+from streams.infer.dates import DAY_AND_MONTH, END_YEAR, FIRST_YEAR, month_number, parse_date
 from streams.infer.numbers import is_number_type, is_numeric, plain_numbers
-from streams.sources.base import UNNAMED, Chunk, Source, folded, listing
+from streams.sources.base import LONG_LOOK, SHORT_LOOK, UNNAMED, Chunk, Source, folded, listing
 from streams.table import Reading
 
 _FEWEST_COLUMNS, _FEWEST_NUMBERED = 3, 12
@@ -23,11 +23,9 @@ _CLOCK = re.compile(r"(\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d? ?[ap]m)(([-– _]+| to
 _HOURS = re.compile(r"(\d\d?) ?[-–] ?\d\d? ?h?")
 _NUMBERED = re.compile(r"(?P<word>[^\W\d_]*)[ _]?(?P<number>\d{1,4})[abh]?")
 _TOTAL = r"(?i)^((grand )?totals?|sum|mean|average|annual|min(imum)?|max(imum)?):?$"
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
 _HOUR_WORDS = "", "h", "he", "hr", "hour", "stunde", "heure", "hora", "ora", "hh", "sp", "period", "interval"
+_STEP_WORDS = "d", "day", "w", "wk", "week", "m", "month", "t", "period"
+_PERIODS_IN_A_DAY = 24, 25, 48, 50, 96, 100, 144, 288
 Labels = dict[str, str]
 """What each wide column says of its cells: their time, or their series."""
 
@@ -101,9 +99,7 @@ class _Long(Source):
             cells = to_text(chunk.columns[name])
             is_total = matches(cells, _TOTAL)
             if is_total.any():
-                note = f"passed over the total on {self.unit} {chunk.lines[is_total][0]}"
-                if note not in self.notes:
-                    self.notes.append(note)
+                self.note(f"passed over the total on {self.unit} {chunk.lines[is_total][0]}")
             chunk = chunk.where(~is_total & ~is_among(cells, [name]))
         return chunk
 
@@ -117,7 +113,7 @@ def _targets(source: Source, reading: Reading) -> list[str]:
     parts = [part.strip() for part in str(reading.target).split(",")]
     if len(parts) == 1 and "*" not in parts[0]:
         return []
-    time = tuple(map(source.find, reading.time)) or roles.find_time(source, ())
+    time = roles.find_time(source, reading.time, ())
     numeric = [name for name, cells in source.sample.columns.items() if name not in time and is_numeric(cells)]
     numeric = [name for name in numeric if not name.startswith(UNNAMED) and name not in reading.ignored]
     found: list[str] = []
@@ -127,6 +123,7 @@ def _targets(source: Source, reading: Reading) -> list[str]:
 
 
 def _labelled(source: Source, label: Callable[[str], str | None]) -> Labels:
+    """The columns whose names have a label, if they are enough and mostly hold numbers."""
     found = {name: label(folded(name)) for name in source.sample.columns}
     labels = {name: text for name, text in found.items() if text}
     numeric = sum(is_numeric(source.sample.columns[name][:50]) for name in list(labels)[:50])
@@ -135,11 +132,11 @@ def _labelled(source: Source, label: Callable[[str], str | None]) -> Labels:
 
 def _numbered(source: Source, words: Collection[str], sizes: Collection[int]) -> Labels:
     """Columns that count on from 0 or 1 after one of these words, such as H1 to H24."""
-    matches = {name: match for name in source.sample.columns if (match := _NUMBERED.fullmatch(folded(name)))}
-    word = Counter(match["word"] for match in matches.values() if match["word"] in words).most_common(1)
-    labels = {
-        name: str(int(match["number"])) for name, match in matches.items() if word and match["word"] == word[0][0]
-    }
+    by_word: defaultdict[str, Labels] = defaultdict(dict)
+    for name in source.sample.columns:
+        if (match := _NUMBERED.fullmatch(folded(name))) and match["word"] in words:
+            by_word[match["word"]][name] = str(int(match["number"]))
+    labels = max(by_word.values(), key=len, default={})
     numbers = sorted(set(map(int, labels.values())))
     is_run = len(numbers) in sizes and numbers[0] < 2 and numbers[-1] - numbers[0] + 1 == len(numbers)
     return labels if is_run else {}
@@ -152,10 +149,10 @@ def _within_days(source: Source, reading: Reading) -> Found:
         match = _CLOCK.fullmatch(name)
         return match and match[1]
 
-    labels = _labelled(source, clock) or _numbered(source, _HOUR_WORDS, (24, 25, 48, 50, 96, 100, 144, 288))
+    labels = _labelled(source, clock) or _numbered(source, _HOUR_WORDS, _PERIODS_IN_A_DAY)
     if not labels:
         return None
-    time = tuple(map(source.find, reading.time)) or roles.find_time(source, (reading.series, *labels))
+    time = roles.find_time(source, reading.time, (reading.series, *labels))
     if len(time) == 2 and not reading.time:  # the time of day has a column already, or these are months
         return None
     is_hourly = len(labels) <= 26 and next(iter(labels.values())).isdigit()
@@ -163,8 +160,8 @@ def _within_days(source: Source, reading: Reading) -> Found:
 
 
 def _month(name: str) -> str | None:
-    found = [number for number, month in enumerate(_MONTHS, 1) if month.startswith(name.removesuffix("."))]
-    return str(found[0]) if found and len(name) > 2 else None
+    number = month_number(name.upper())
+    return str(number) if number else None
 
 
 def _within_years(source: Source, reading: Reading) -> Found:
@@ -190,14 +187,14 @@ def _within_months(source: Source, reading: Reading) -> Found:
 def _dates(source: Source, reading: Reading) -> Found:
     def date(name: str) -> str | None:
         text = re.sub(r"^(x|y|yr|fy)(?=\d{4}$)| \[yr\d+\]$| 00:00(:00)?$", "", name).upper()
-        is_number = text.isdigit() and not 1700 <= int(text[:4]) < 2200
+        is_number = text.isdigit() and not FIRST_YEAR <= int(text[:4]) < END_YEAR
         return None if is_number or (parse_date(text, None) == NO_TIME and not DAY_AND_MONTH.fullmatch(text)) else text
 
     labels = _labelled(source, date)
     if not labels or reading.time or 2 * len(labels) < sum(map(is_numeric, source.sample.head(50).columns.values())):
         return None
     years = [int(text) for text in labels.values() if re.fullmatch(r"\d{4}", text)]
-    time = roles.find_time(source, (reading.series, *labels))
+    time = roles.find_time(source, (), (reading.series, *labels))
     if time and len(labels) < _FEWEST_NUMBERED and not _divides(source, time[0], bool(years)):
         return None
     if len({np.sign(after - before) for before, after in pairwise(years)}) > 1:
@@ -209,7 +206,7 @@ def _dates(source: Source, reading: Reading) -> Found:
 
 def _divides(source: Source, name: str, years: bool) -> bool:
     """Whether a column holds the months or quarters of the years in the header, or the hours of its dates."""
-    cells = [folded(cell or "") for cell in to_text(source.sample.columns[name][:200]).to_pylist()]
+    cells = [folded(cell or "") for cell in to_text(source.sample.columns[name][:SHORT_LOOK]).to_pylist()]
     if folded(name) in (("month", "quarter", "week") if years else (*_HOUR_WORDS, "time")):
         return True
     fits = [(_month(cell) or re.fullmatch("q[1-4]", cell)) if years else _CLOCK.fullmatch(cell) for cell in cells]
@@ -217,10 +214,8 @@ def _divides(source: Source, name: str, years: bool) -> bool:
 
 
 def _steps(source: Source, reading: Reading) -> Found:
-    labels = _numbered(
-        source, ("d", "day", "w", "wk", "week", "m", "month", "t", "period"), range(_FEWEST_NUMBERED, 10_000)
-    )
-    if not labels or reading.time or roles.find_time(source, (reading.series, *labels)):
+    labels = _numbered(source, _STEP_WORDS, range(_FEWEST_NUMBERED, 10_000))
+    if not labels or reading.time or roles.find_time(source, (), (reading.series, *labels)):
         return None
     return (), "step", labels
 
@@ -228,15 +223,16 @@ def _steps(source: Source, reading: Reading) -> Found:
 def _years(source: Source, reading: Reading, labels: Labels) -> str | None:
     """The column that holds years."""
     for name in map(source.find, reading.time) if reading.time else source.sample.columns:
-        values = plain_numbers(source.sample.columns[name][:200]) if name not in labels else np.empty(0)
-        if values.size and 2 * np.count_nonzero((values >= 1700) & (values < 2200) & (values % 1 == 0)) > values.size:
+        values = plain_numbers(source.sample.columns[name][:SHORT_LOOK]) if name not in labels else np.empty(0)
+        are_years = (values >= FIRST_YEAR) & (values < END_YEAR) & (values % 1 == 0)
+        if 2 * are_years.sum() > values.size:
             return name
     return None
 
 
 def _ids(source: Source, time: Sequence[str], labels: Labels) -> list[str]:
     """Where rows share their times: the first column that tells them apart, or else the first few."""
-    sample = source.sample.head(2000)
+    sample = source.sample.head(LONG_LOOK)
     filled = [~np.isnan(plain_numbers(sample.columns[name])) for name in list(labels)[:: max(len(labels) // 20, 1)]]
     sample = sample.where(np.any(filled, axis=0))
     texts = {name: to_text(cells).to_pylist() for name, cells in sample.columns.items() if name not in labels}

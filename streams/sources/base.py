@@ -14,6 +14,8 @@ from streams.arrow import Ints, Mask, from_numpy
 
 MAX_COLUMNS = 20_000
 UNNAMED = "Unnamed: "
+SHORT_LOOK, LONG_LOOK = 200, 2000
+"""How many first rows show what kind a column is, and how many show its pattern."""
 
 
 class NoRows(InputError):
@@ -78,6 +80,15 @@ class Source(ABC):
         close = found or get_close_matches(name, list(names)[:1000], n=1)
         hint = f"Did you mean {close[0]!r}? " if close else ""
         raise InputError(f"{self.name} has no column {name!r}. {hint}Its columns are {listing(names)}")
+
+    def find_given(self, name: str | None) -> str | None:
+        """The same for a name that may be left out."""
+        return None if name is None else self.find(name)
+
+    def note(self, note: str) -> None:
+        """Say something about the input, once."""
+        if note not in self.notes:
+            self.notes.append(note)
 
     def _distinct_names(self, header: Sequence[str]) -> list[str]:
         """A name of its own for each column, given as pandas would."""

@@ -24,12 +24,12 @@ class Part:
     reading: Reading
 
     def open(self) -> Table:
-        name = self.groups[0].path + " and the files after it" * (self.groups[-1].path != self.groups[0].path)
+        name = self.groups[0].path
+        if self.groups[-1].path != name:
+            name += " and the files after it"
         with parquet_faults(name):
             rows = pa.concat_tables(group.to_table(self.schema, use_threads=False) for group in self.groups)
-        source = open_frame(rows)
-        source.name = name
-        return read(source, self.reading)
+        return read(open_frame(rows, name), self.reading)
 
 
 class DataSet(Excerpt):
@@ -38,8 +38,10 @@ class DataSet(Excerpt):
     def __init__(self, name: str, first: Table, parts: list[Part]) -> None:
         super().__init__(first)
         self.name, self.notes = name, first.notes
-        roles = replace(parts[0].reading, target=first.target, time=first.time, series=first.series)
-        self.parts = [replace(part, reading=replace(roles, tz=first.clock.zone)) for part in parts]
+        roles = replace(
+            parts[0].reading, target=first.target, time=first.time, series=first.series, tz=first.clock.zone
+        )
+        self.parts = [replace(part, reading=roles) for part in parts]
 
     @staticmethod
     def open(folder: Path, reading: Reading) -> "DataSet | None":
@@ -56,7 +58,8 @@ class DataSet(Excerpt):
 
 
 def _parts(folder: Path, reading: Reading) -> Iterator[Part]:
-    (schema, files), groups, cells = parquet_files(folder), [], 0
+    schema, files = parquet_files(folder)
+    groups, cells = [], 0
     for file in files:
         for group in file.row_groups:
             groups.append(file.subset(row_group_ids=[group.id]))

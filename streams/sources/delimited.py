@@ -121,19 +121,22 @@ class Delimited(Source):
 
     def _first_cells(self, block: bytes, line_ends: Mask) -> pa.Array | None:
         """A first column of even width, cut out without parsing the others. That saves a sixth of a whole read."""
-        width, starts = block.find(self.separator.encode()), np.append(0, np.flatnonzero(line_ends)[:-1] + 1)
+        width = block.find(self.separator.encode())
+        starts = np.append(0, np.flatnonzero(line_ends)[:-1] + 1)
         if not 0 < width < min(40, len(block) - starts[-1]) or b'"' in block or not block.endswith(b"\n"):
             return None
         cells = sliding_window_view(np.frombuffer(block, np.uint8), width + 1)[starts]
         ends = cells == ord(self.separator)
-        even = ends[:, -1].all() and np.count_nonzero(ends) == len(cells) and cells.max() < 128
-        alone = b"\r" not in block or block.count(b"\r") == len(cells)
-        return from_characters(cells[:, :-1]) if even and alone and ord("\n") not in cells else None
+        is_even = ends[:, -1].all() and np.count_nonzero(ends) == len(cells) and ord("\n") not in cells
+        is_ascii = cells.max() < 128
+        has_one_kind_of_line_end = b"\r" not in block or block.count(b"\r") == len(cells)
+        return from_characters(cells[:, :-1]) if is_even and is_ascii and has_one_kind_of_line_end else None
 
     def _read_irregular(self, block: bytes, before: int, names: Sequence[str]) -> tuple[Chunk, int]:
         text = io.StringIO(block.decode(), newline=None)
         reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
-        width, rows, lines, line = len(self._names), [], [], before + 1
+        width, line = len(self._names), before + 1
+        rows, lines = [], []
         for row in reader:
             comment = row and row[0].startswith("#") and _COMMENT.match(f"{row[0]} ".encode())
             if (width == 1 or any(map(str.strip, row))) and not comment:
@@ -163,4 +166,5 @@ def _map_ahead(read: Callable[[bytes], T], blocks: Iterator[bytes]) -> Iterator[
 
 
 def _after(block: bytes, lines: int) -> bytes:
+    """What follows so many lines."""
     return re.split(rb"\r\n|\r|\n", block, maxsplit=lines)[-1] if lines else block

@@ -167,6 +167,7 @@ def _open(path: Path | None) -> FileIO:
 
 
 def _kept(descriptor: int) -> FileIO:
+    """A copy of an open file, which closes when nothing refers to it any more."""
     file = FileIO(os.dup(descriptor), closefd=False)
     weakref.finalize(file, os.close, file.fileno())
     return file
@@ -191,6 +192,7 @@ def _text_encoding(name: str) -> str:
 
 
 def _last_line_end(text: bytes, quotes: bool) -> int:
+    """Where the last whole line ends, or 0."""
     end = len(text)
     while True:
         newline = text.rfind(b"\n", 0, end)

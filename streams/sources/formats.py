@@ -29,7 +29,8 @@ class Typed(Source):
     def __init__(
         self, name: str, schema: pa.Schema, count: int, scan: Callable[[list[str], int], Iterable[pa.RecordBatch]]
     ) -> None:
-        self.name, self.notes, self._count, self._scan, self._done = name, [], count, scan, 0
+        self.name, self.notes = name, []
+        self._count, self._scan, self._done = count, scan, 0
         stored = [field.name for field in schema if _is_data(field)]
         self._stored = dict(zip(self._distinct_names(stored), stored, strict=True))
         nothing = Chunk(dict.fromkeys(self._stored, from_texts([])), np.empty(0, np.int64))
@@ -48,7 +49,7 @@ class Typed(Source):
         return self._done / max(self._count, 1)
 
 
-def open_frame(frame: Any) -> Typed:
+def open_frame(frame: Any, name: str = "the frame") -> Typed:
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(frame, pandas.DataFrame | pandas.Series):
         frame = _from_pandas(frame, pandas)
@@ -58,7 +59,7 @@ def open_frame(frame: Any) -> Typed:
         raise InputError(f"cannot read a {type(frame).__name__}: give a path, or a pandas, polars or Arrow table")
     if len(set(frame.column_names)) < frame.num_columns:
         raise InputError(f"the frame has columns of the same name among {listing(frame.column_names)}: rename them")
-    return Typed("the frame", frame.schema, len(frame), lambda names, size: frame.select(names).to_batches(size))
+    return Typed(name, frame.schema, len(frame), lambda names, size: frame.select(names).to_batches(size))
 
 
 def open_parquet(feed: Feed) -> Typed:
@@ -76,9 +77,7 @@ def open_parquet(feed: Feed) -> Typed:
 def open_arrow(feed: Feed) -> Typed:
     feed.file.seek(0)
     with parquet_faults(feed.name):
-        source = open_frame(pa.ipc.open_file(feed.file).read_all())
-    source.name = feed.name
-    return source
+        return open_frame(pa.ipc.open_file(feed.file).read_all(), feed.name)
 
 
 def open_parquet_folder(path: str) -> Typed:
@@ -103,7 +102,8 @@ def parquet_files(folder: str | Path) -> tuple[pa.Schema, list[Any]]:
     stored = pa.unify_schemas([file.physical_schema for file in found.get_fragments()], promote_options="permissive")
     # What the folders' names say stays text, so that series=01 is not series=1.
     named = pa.schema([(name, pa.string()) for name in found.schema.names if name not in stored.names])
-    schema, by_name = pa.unify_schemas([stored, named]), pyarrow.dataset.partitioning(named, flavor="hive")
+    schema = pa.unify_schemas([stored, named])
+    by_name = pyarrow.dataset.partitioning(named, flavor="hive")
     files = pyarrow.dataset.dataset(Path(folder).resolve(), schema, partitioning=by_name).get_fragments()
     return schema, sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.path))
 
@@ -180,6 +180,7 @@ def _is_data(field: pa.Field) -> bool:
 
 
 def _plain(cells: pa.Array) -> pa.Array:
+    """A column as numbers, times or ordinary strings, whatever type it is stored in."""
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary.cast(_plain(cells.dictionary[:0]).type).take(cells.indices)
     if isinstance(cells.type, pa.BaseExtensionType):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from aggregator_errors import InputError
+from streams.infer.header import TIME_NAMES
 from streams.sources.base import listing
 from streams.table import Batch
 from streams.time import zones
@@ -16,7 +17,6 @@ from streams.time.clock import Clock
 Record = Mapping[str, Any]
 Row = tuple[Any, ...]
 """A time, whether it is a second pass through autumn's hour, and then the cells."""
-TIME_NAMES = "time", "timestamp", "datetime", "date", "ds"
 
 
 def find_time(record: Record, target: str) -> str | None:

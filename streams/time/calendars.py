@@ -4,6 +4,7 @@ Each has one spelling, which is what `--step` takes and what a job stores.
 """
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property, lru_cache
@@ -65,8 +66,8 @@ class Weekly(Calendar):
         rest = list(words)
         while rest:
             days = list(range(7)) if ":" in rest[0] else _days(rest.pop(0))
-            has_hours = step < DAY and rest and ":" in rest[0]
-            if step == DAY and rest and ":" in rest[0]:
+            has_hours = rest and ":" in rest[0]
+            if has_hours and step == DAY:
                 raise ValueError
             hours = _hours(rest.pop(0), step) if has_hours else range(0, DAY, step)
             slots.update((day * DAY + time) % WEEK for day in days for time in hours)
@@ -78,13 +79,12 @@ class Weekly(Calendar):
         days: dict[str, list[int]] = {}
         for day, slots in groupby(self.slots, lambda slot: slot // DAY):
             times = [slot % DAY for slot in slots]
-            runs = [
-                [f"{time // HOUR:02}:{time % HOUR // MINUTE:02}" for time in run] for run in _runs(times, self.step)
-            ]
-            days.setdefault("" if times == list(range(0, DAY, self.step)) else _ranges(runs), []).append(day)
+            is_all_day = times == list(range(0, DAY, self.step))
+            hours = "" if is_all_day else _ranges(times, self.step, _time_text)
+            days.setdefault(hours, []).append(day)
         words = []
         for hours, alike in days.items():
-            names = _ranges([[WEEKDAYS[day] for day in run] for run in _runs(alike, 1)])
+            names = _ranges(alike, 1, WEEKDAYS.__getitem__)
             words += [hours] if hours and len(alike) == 7 else [names, hours]
         return " ".join(filter(None, words))
 
@@ -257,10 +257,12 @@ def _time(text: str) -> int:
     return int(match[1]) * HOUR + int(match[2]) * MINUTE
 
 
-def _runs(values: list[int], step: int) -> list[list[int]]:
+def _time_text(time: int) -> str:
+    return f"{time // HOUR:02}:{time % HOUR // MINUTE:02}"
+
+
+def _ranges(values: list[int], step: int, text: Callable[[int], str]) -> str:
+    """Such as `a-c,e`, where a range is of values that lie a step apart."""
     groups = groupby(enumerate(values), lambda pair: pair[1] - pair[0] * step)
-    return [[value for _, value in group] for _, group in groups]
-
-
-def _ranges(runs: list[list[str]]) -> str:
+    runs = [[text(value) for _, value in group] for _, group in groups]
     return ",".join(run[0] if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

@@ -47,10 +47,9 @@ class Clock:
         moment = _moment(value)
         if isinstance(moment, int):
             return cls(dated=False)
-        offset = moment.utcoffset()
-        if tz or offset is None:
+        if tz or moment.utcoffset() is None:
             return cls(zone=tz)
-        return cls(zone=getattr(moment.tzinfo, "key", None) or zones.fixed(offset // MICROSECOND))
+        return cls(zone=zones.name_of(moment))
 
     def parse(self, value: object) -> int:
         """One time from ISO 8601 text, a date, a datetime of any library, or a number where there are no dates."""
@@ -88,7 +87,8 @@ class Clock:
             return np.zeros_like(times)
         if not (self._by_days or step.on):
             return (times - self._on_grid(start)) // step.micros
-        wall, (first, time_of_day) = self.wall(times), _first_step(self, start)
+        wall = self.wall(times)
+        first, time_of_day = _first_step(self, start)
         if calendar := step.calendar:
             return (calendar.floor(wall - time_of_day) - first) // (step.months or 1)
         if not step.months:
@@ -117,7 +117,8 @@ class Clock:
         step = self.step
         if step is None or not (calendar := step.calendar):
             return self.steps(times + (step.micros // 2 if step else 0), start)
-        (first, time_of_day), stride = _first_step(self, start), step.months or 1
+        first, time_of_day = _first_step(self, start)
+        stride = step.months or 1
         return (calendar.nearest(self.wall(times) - time_of_day) - first + stride // 2) // stride
 
     def is_open(self, times: Ints, start: int) -> Mask:
@@ -141,10 +142,11 @@ class Clock:
         fractions = (wall % SECOND).any() or (self.step is not None and self.step.micros % SECOND)
         stamps, width = (wall.view("M8[us]"), 26) if fractions else ((wall // SECOND).view("M8[s]"), 19)
         text = from_numpy(stamps).cast(pa.string())
-        if np.frombuffer(text.buffers()[1], np.int32)[len(text)] != width * len(text):
+        _, ends, letters = text.buffers()
+        if np.frombuffer(ends, np.int32)[len(text)] != width * len(text):
             raise InputError("a time lies beyond the year 9999: check the dates and the horizon")
-        characters = np.frombuffer(text.buffers()[2], np.uint8, width * len(text)).reshape(-1, width).copy()
-        characters[:, 10] = ord("T")
+        characters = np.frombuffer(letters, np.uint8, width * len(text)).reshape(-1, width).copy()
+        characters[:, len("2024-01-31")] = ord("T")
         if self.zone == "UTC":
             characters = np.hstack([characters, np.full((len(text), 1), ord("Z"), np.uint8)])
         elif self.zone:

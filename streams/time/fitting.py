@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
@@ -47,12 +48,12 @@ _CHANCE = 0.005
 
 def find_step(times: Ints, clock: Clock) -> Span | None:
     """The step of one series' distinct, rising times: their commonest difference, unless a calendar fits better."""
-    step, clock = infer_step(times, dated=clock.dated), replace(clock, step=None)
+    step = infer_step(times, dated=clock.dated)
     if step is None or not clock.dated or _is_exact(times, clock, step, gapless=True):
         return step
     if len(times) < _FEWEST_ROWS:
         # Days that move about in their months would share a step of a month.
-        is_apart = _score(times, replace(clock, step=step))[0]
+        is_apart = _fit(times, replace(clock, step=step)).is_apart
         return step if is_apart or not step.months else Span(int(np.diff(times).min()))
     zone = _hidden_zone(times, clock.zone)
     local = Clock(zone=zone or clock.zone)
@@ -85,8 +86,10 @@ def better_step(times: Ints, clock: Clock) -> Span | None:
         return seen if seen.length < step.length else None
     if len(times) < (2 * _FEWEST_ROWS if is_coarser else _FEWEST_ROWS):
         return None
-    apart, follow, exact = _score(times, replace(clock, step=seen))
-    return seen if (apart, follow, exact if seen.phase is None else len(times)) > _score(times, clock) else None
+    fit = _fit(times, replace(clock, step=seen))
+    if seen.phase is not None:  # it allows for jitter
+        fit = fit._replace(exact=len(times))
+    return seen if fit > _fit(times, clock) else None
 
 
 def own_step(times: Ints, clock: Clock) -> Span | None:
@@ -142,10 +145,20 @@ def _is_exact(times: Ints, clock: Clock, step: Span, *, gapless: bool = False) -
     return not late.any() and (not gapless or steps[-1] == len(times) - 1)
 
 
-def _score(times: Ints, clock: Clock) -> tuple[bool, int, int]:
-    """Whether no two rows share a step, how many follow on from the one before, and how many are exactly on one."""
+class _Fit(NamedTuple):
+    """How well times keep a clock's steps. The greater is the better."""
+
+    is_apart: bool
+    """Whether no two rows share a step."""
+    following: int
+    """How many are a step after the one before."""
+    exact: int
+
+
+def _fit(times: Ints, clock: Clock) -> _Fit:
     steps, late = _placed(times, clock)
-    return bool(np.diff(steps).all()), int((np.diff(steps) == 1).sum()), int((late == 0).sum())
+    moves = np.diff(steps)
+    return _Fit(bool(moves.all()), int((moves == 1).sum()), int((late == 0).sum()))
 
 
 def _hidden_zone(times: Ints, zone: str | None) -> str:
@@ -197,7 +210,9 @@ def _phase(wall: Ints, length: int) -> int | None:
     if (late == middle).mean() > 0.5:
         return int(phase)
     reach = min(max(2 * spread, length / 50), length / 4, HOUR)
-    units = [length] * (length < DAY) + [unit for unit in _ROUND_TIMES if unit <= length]
+    units = [unit for unit in _ROUND_TIMES if unit <= length]
+    if length < DAY:
+        units.insert(0, length)
     rounded = ((phase + unit // 2) // unit * unit for unit in units)
     return int(next((time for time in rounded if abs(time - phase) <= reach), phase))
 
@@ -220,11 +235,12 @@ def _weekly(wall: Ints, times: Ints, step: Span, zone: str | None) -> Span | Non
     is_open = wall - calendar.at(numbers) < length
     gaps, moves = np.diff(wall[is_open]), np.diff(numbers[is_open])
     follows = moves == 1
-    explained, left = int(follows.sum() - (gaps == step.micros).sum()), int((~follows).sum())
+    explained = int(follows.sum() - (gaps == step.micros).sum())  # the gaps that are closed periods
+    left = int((~follows).sum())
     # Each range beyond the first is one more way to fit gaps that are mere chance.
     ranges = 1 + found.on.count(",") + found.on.count(" ") // 2
     chance = ((left + 1) / (len(wall) + 2)) ** max(explained - ranges + 1, 0)
-    if found.on == "mon-fri":
+    if found.on == "mon-fri":  # by far the commonest calendar needs less evidence
         chance /= 20
     # Hours that follow the sun are no calendar: most of their nights are longer than the shortest.
     longer = int((~follows & (moves * length < gaps)).sum())
@@ -240,24 +256,25 @@ def meets_changes(calendar: Weekly, zone: str | None) -> bool:
 
 def _open_slots(wall: Ints, length: int) -> tuple[int, ...]:
     """All periods of the week but those that the rows have passed over, and never or hardly ever been in."""
-    shape, offset = (7, DAY // length), int(wall[0]) % length
     places, size = (wall - MONDAY) // length, WEEK // length
+    recent = places[places > places[-1] - LATELY // length]
     every = np.arange(size)
-    passed = ((places[-1] - every) // size - (places[0] - 1 - every) // size).reshape(shape)
-    rows, lately = (
-        np.bincount(part % size, minlength=size).reshape(shape)
-        for part in (places, places[places > places[-1] - LATELY // length])
-    )
+    # By weekday and period: how often the rows' span has passed it, and how many rows are in it.
+    passed = ((places[-1] - every) // size - (places[0] - 1 - every) // size).reshape(7, -1)
+    rows = np.bincount(places % size, minlength=size).reshape(7, -1)
+    lately = np.bincount(recent % size, minlength=size).reshape(7, -1)
     stray = (20 * rows <= passed) & (lately < 2)
     seen = (rows > 0) & ~(stray & (rows[stray].sum() <= _MOST_STRAYS * len(wall)))
     hours, days = seen.max(axis=0), seen.max(axis=1)
     days_passed = passed[:, hours].min(axis=1)
     closed_days = ~days & (days_passed >= 2)
-    closed_days[5:] |= not days[5:].any() and days_passed[5:].min() >= 1
+    weekend = slice(5, 7)  # one without rows is enough
+    closed_days[weekend] |= not days[weekend].any() and days_passed[weekend].min() >= 1
     # One day's own hours show once they have been passed over more often than missing rows explain.
     missing = 1 - rows[seen].sum() / (passed[seen].sum() + 1)
     is_open = seen | (hours & ~closed_days[:, None] & (missing**passed * seen.sum() > 2 * _CHANCE))
-    return tuple((np.flatnonzero(is_open) * length + offset * (length < DAY)).tolist())
+    offset = int(wall[0]) % length if length < DAY else 0
+    return tuple((np.flatnonzero(is_open) * length + offset).tolist())
 
 
 def _monthly(wall: Ints) -> Span | None:
@@ -291,7 +308,8 @@ def _monthly_calendars(dates: Ints, per_month: int) -> Iterator[Calendar]:
     days, months = dates // DAY, month_of(dates)
     numbers = np.where(days + 1 == first_day(months + 1), 31, days - first_day(months) + 1)
     commonest = np.argsort(-np.bincount(numbers), kind="stable")[:per_month]
-    for guess in commonest, [np.sort(numbers)[len(numbers) // 2]] if per_month == 1 else [15, 31]:
+    usual = [np.sort(numbers)[len(numbers) // 2]] if per_month == 1 else [15, 31]
+    for guess in commonest, usual:
         with suppress(ValueError):
             yield Monthly.parse(",".join(map(str, guess)))
     if per_month > 1:
@@ -301,10 +319,9 @@ def _monthly_calendars(dates: Ints, per_month: int) -> Iterator[Calendar]:
         return
     # A year ends on the last such weekday of a month or on the one nearest its end, and starts the day after.
     weekday, epoch = int(weekday_of(days)[0]), date(1970, 1, 1)
-    for month in 1, 2, None, *range(3, 13):
-        if month is None:
+    for month in range(1, 13):
+        if month == 3:  # years without a 53rd week are likelier than those that start this late
             yield from (Fiscal(quarter, epoch + timedelta(int(days[0]))) for quarter in QUARTERS)
-            continue
         for back in 1, 0, 4, 3:
             anchor = (date(1971, month, 1) - timedelta(back)).replace(year=1970)
             yield from (Fiscal(quarter, anchor, weekday) for quarter in QUARTERS)

@@ -8,7 +8,7 @@ import numpy as np
 from streams.arrow import Mask
 from streams.table import Batch
 from streams.time.clock import Span, commonest
-from streams.time.order import Autumn, Keys, Sequence
+from streams.time.order import Autumn, Keys, Progression
 
 
 class Arrivals:
@@ -16,8 +16,8 @@ class Arrivals:
 
     def __init__(self, autumn: Autumn, target: str | None, *, dated: bool) -> None:
         self._autumn, self._target = autumn, target
-        self._outcomes = Sequence(dated=dated)
-        self._given: Sequence | None = None
+        self._outcomes = Progression(dated=dated)
+        self._given: Progression | None = None
         self._restarts = 0
 
     @property

@@ -39,7 +39,7 @@ class Autumn:
     def __init__(self, zone: str | None, *, dated: bool, ending: bool, rows_per_time: int) -> None:
         self._zone, self._dated, self._rows_per_time = zone, dated, rows_per_time
         self._nudge = int(ending)  # the end of an hour belongs to the hour before it
-        self._seen: Counter[tuple[int, int, int]] = Counter()
+        self._seen: Counter[tuple[int, ...]] = Counter()
 
     def place(self, keys: Keys, counted: Mask | None = None) -> tuple[Ints, Mask]:
         """Each row's time, and whether it is a second pass that only the order of the rows can show.
@@ -54,22 +54,24 @@ class Autumn:
         naive = keys.offsets == NO_TIME
         if not naive.any():
             return wall - keys.offsets, repeated
-        first, second = (zones.instants(self._zone, wall - self._nudge, second_pass=flag) for flag in (False, True))
+        first, second = zones.both_passes(self._zone, wall - self._nudge)
         later = self._second_passes(keys, np.flatnonzero(naive & (second > first)), counted)
         times = np.minimum(first, second) if self._nudge else first
         times[later] = second[later]
         return np.where(naive, times + self._nudge, wall - keys.offsets), repeated
 
     def _second_passes(self, keys: Keys, rows: Ints, counted: Mask | None) -> list[int]:
-        later, rows = [], rows if counted is None else rows[counted[rows]]
-        for row, *key in np.stack([rows, keys.series[rows], keys.origins[rows], keys.times[rows]], axis=1).tolist():
-            self._seen[key[0], key[1], key[2]] += 1
-            if self._seen[key[0], key[1], key[2]] > self._rows_per_time:
+        rows = rows if counted is None else rows[counted[rows]]
+        readings = np.stack([keys.series[rows], keys.origins[rows], keys.times[rows]], axis=1).tolist()
+        later = []
+        for row, reading in zip(rows.tolist(), map(tuple, readings), strict=True):
+            self._seen[reading] += 1
+            if self._seen[reading] > self._rows_per_time:
                 later.append(row)
         return later
 
 
-class Sequence:
+class Progression:
     """Follows each series from chunk to chunk: which rows go back in time, and by what steps the others go on."""
 
     def __init__(self, *, dated: bool) -> None:
@@ -92,17 +94,19 @@ class Sequence:
         before = np.roll(now, 1, axis=1)
         before[:, firsts] = self.latest(series[firsts])
         self._latest[:, series[firsts]] = now[:, np.append(firsts[1:], len(series)) - 1]
+        (origins, times), (origins_before, times_before) = now, before
         if count:
-            self.steps += count_steps(np.where(before[1] == NO_TIME, now[1], before[1]), now[1], dated=self._dated)
+            self.steps += count_steps(np.where(times_before == NO_TIME, times, times_before), times, dated=self._dated)
         back = np.empty(len(series), bool)
-        back[order] = (now[0] < before[0]) | ((now[0] == before[0]) & (now[1] < before[1]))
+        back[order] = (origins < origins_before) | ((origins == origins_before) & (times < times_before))
         return back
 
 
 def sort(keys: Keys, autumn: Autumn) -> tuple[Ints, Ints, Mask]:
     """The order of all rows by origin and time, then their times and second passes as `Autumn.place` gives them."""
     moves = np.sign(np.diff(keys.times[np.argsort(keys.series, kind="stable")]))
-    direction = slice(None, None, -1 if moves.sum() < -len(moves) / 2 else 1)
+    is_newest_first = moves.sum() < -len(moves) / 2
+    direction = slice(None, None, -1 if is_newest_first else 1)
     times, repeated = autumn.place(keys[direction])
     times, repeated = times[direction], repeated[direction]
     # A second pass comes after the last reading of the first.
@@ -118,6 +122,6 @@ def skipped(zone: str, wall: Ints, offsets: Ints, *, ending: bool) -> Mask:
     absent: Mask = offsets == NO_TIME
     for reading in (wall, wall - 1) if ending else (wall,):
         if absent.any():
-            first, second = (zones.instants(zone, reading, second_pass=flag) for flag in (False, True))
+            first, second = zones.both_passes(zone, reading)
             absent &= (second < first) & (wall % DAY != 0)
     return absent

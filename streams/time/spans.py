@@ -63,14 +63,9 @@ class Span:
         )
 
     def __str__(self) -> str:
-        lengths = ((1, _MONTHS),) if self.splits_months else ((self.months, _MONTHS), (self.micros, _MICROS))
-        parts = [
-            next(f"{abs(amount) // size}{unit}" for unit, size in units.items() if amount % size == 0)
-            for amount, units in lengths
-            if amount
-        ]
-        duration = "-" * (self.seconds < 0) + ("".join(parts) or "0s")
-        return " ".join(filter(None, (duration, self.on, self.zone)))
+        duration = "1mo" if self.splits_months else _spelled(self.months, _MONTHS) + _spelled(self.micros, _MICROS)
+        sign = "-" if self.seconds < 0 else ""
+        return " ".join(filter(None, (sign + (duration or "0s"), self.on, self.zone)))
 
     def following(self, calendar: Calendar) -> "Span":
         if isinstance(calendar, Monthly) and len(calendar.days) > 1:
@@ -104,6 +99,11 @@ class Span:
     @property
     def seconds(self) -> float:
         return self.length / SECOND
+
+
+def _spelled(amount: int, units: dict[str, int]) -> str:
+    """In the largest unit that divides it. Nothing is written for 0."""
+    return next(f"{abs(amount) // size}{unit}" for unit, size in units.items() if amount % size == 0) if amount else ""
 
 
 def _duration(value: str) -> Span | None:

@@ -31,6 +31,7 @@ COMMON = (
 )
 _AUTUMN_WEEKS = ((1025, 1107), (401, 407), (924, 930))  # as month and day: the north, the south, Europe until 1995
 _ERA = 64 * WEEK
+"""A zone's changes are found, and cached, for whole stretches of this length."""
 _FIRST_ERA, _LAST_ERA = -100, 200  # from 1847 to 2216; outside them the offset stays as it was
 
 
@@ -39,7 +40,9 @@ def find(zone: str) -> tzinfo:
     """The zone with an IANA name, or a fixed offset such as +01:00."""
     try:
         if fixed := re.fullmatch(r"([+-])(\d\d?):?(\d\d)?", zone):
-            return timezone(int(fixed[1] + "1") * timedelta(hours=int(fixed[2]), minutes=int(fixed[3] or 0)))
+            sign, hours, minutes = fixed.groups("0")
+            offset = timedelta(hours=int(hours), minutes=int(minutes))
+            return timezone(-offset if sign == "-" else offset)
         return UTC if zone.upper() in ("UTC", "Z") else ZoneInfo(zone)
     except (KeyError, ValueError, OSError):
         raise InputError(f"unknown time zone {zone!r}: give a name such as Europe/Paris, UTC or +01:00") from None
@@ -53,6 +56,12 @@ def offset_text(offset: int) -> str:
 def fixed(offset: int) -> str:
     """The name of the zone that is always `offset` ahead of UTC."""
     return offset_text(offset) if offset else "UTC"
+
+
+def name_of(moment: datetime) -> str:
+    """The name of a time's zone, or else its offset."""
+    in_zoneinfo, in_pytz = getattr(moment.tzinfo, "key", None), getattr(moment.tzinfo, "zone", None)
+    return in_zoneinfo or in_pytz or fixed(_ahead(moment))
 
 
 def is_fixed(zone: str | None) -> bool:
@@ -81,6 +90,10 @@ def instants(zone: str, wall: Ints, *, second_pass: bool = False) -> Ints:
     changes, ahead = _changes_around(zone, wall)
     edges = changes + (np.minimum if second_pass else np.maximum)(ahead[:-1], ahead[1:])
     return wall - ahead[edges.searchsorted(wall, side="right")]
+
+
+def both_passes(zone: str, wall: Ints) -> tuple[Ints, Ints]:
+    return instants(zone, wall), instants(zone, wall, second_pass=True)
 
 
 def _ahead(moment: datetime) -> int:

@@ -49,7 +49,8 @@ def test_other_text_is_no_span(text):
     [("h", "1h"), ("D", "1d"), ("28D", "4w"), ("MS", "1mo"), ("ME", "1mo"), ("QE", "1q"), ("YS", "1y")],
 )
 def test_steps_follow_the_calendar_as_pandas_does(zone, frequency, step):
-    index = pd.date_range("2020-01-31", periods=9000 if frequency == "h" else 130, freq=frequency, tz=zone)
+    tz = ZoneInfo(zone) if zone and "/" in zone else zone  # pandas 2 would take pytz, whose summers end in 2037
+    index = pd.date_range("2020-01-31", periods=9000 if frequency == "h" else 130, freq=frequency, tz=tz)
     times, counted = micros(index), np.arange(len(index))
     clock = Clock(infer_step(times), zone)
     assert clock.step == Span.parse(step)

@@ -9,6 +9,7 @@ import pytest
 from aggregator import forecast
 
 MONTHS = pd.date_range("2020-01", periods=12, freq="MS")
+GERMAN_MONTHS = ["Jan", "Feb", "Mär", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
 
 
 def text(header, *rows):
@@ -36,7 +37,7 @@ def test_a_column_for_each_time_of_day(load, names, first, step):
     assert (found.times[0], found.step) == (f"2024-03-13T{first}:00", step)
 
 
-@pytest.mark.parametrize("names", [MONTHS.strftime("%b"), MONTHS.strftime("%B"), range(1, 13)])
+@pytest.mark.parametrize("names", [MONTHS.strftime("%b"), MONTHS.strftime("%B"), GERMAN_MONTHS, range(1, 13)])
 def test_a_column_for_each_month(load, names):
     found = load(text(["Year", *names], [2020, *range(50, 74, 2)], [2021, 7, 9, *[""] * 10]))
     assert found["y"] == [*range(50, 74, 2), 7, 9]
