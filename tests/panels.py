@@ -18,7 +18,9 @@ def panel(rounds=30, names=NAMES, seed=0):
 
 
 def read(path):
-    return pd.read_csv(path, dtype={"series": str})
+    """Exact to the last digit, which the parser of pandas 2 is only on request."""
+    exactly = {"float_precision": "round_trip"} if pd.__version__.startswith("2.") else {}
+    return pd.read_csv(path, dtype={"series": str}, **exactly)
 
 
 def by_series(frame):

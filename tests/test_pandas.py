@@ -23,7 +23,7 @@ def zone(request):
 def test_issues_keep_to_the_local_clock_when_it_changes(zone, unit, start):
     frame = demand(6, start, zone)[["time", "y"]]
     frame["time"] = frame["time"].dt.as_unit(unit)
-    issued = forecast(frame, **JOB).forecasts
+    issued = forecast(frame, **JOB).forecasts[: 6 * 24]  # a provisional issue may follow
     assert str(issued["time"].dt.tz) == ZONE
     assert set(issued["origin"].dt.hour) == {9}
     assert len(issued.merge(frame, on="time")) == (issued["time"] <= frame["time"].max()).sum() > 96

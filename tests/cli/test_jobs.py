@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pandas import read_csv
+from panels import read
 from samples import demand, log_frame
 
 from aggregator import forecast
@@ -20,11 +20,11 @@ def files(tmp_path):
 def test_run_writes_the_numbers_that_python_gives(cli):
     summary = cli("run demand.csv --known temperature --level 80,95 --out o.csv --ledger l.csv --json").json
     result = forecast(demand(), known="temperature", levels=np.array([80, 95]))
-    out = read_csv("o.csv")
+    out = read("o.csv")
     assert list(out) == ["origin", "time", "lead", "forecast", "lo_80", "hi_80", "lo_95", "hi_95"]
     assert out["forecast"].tolist() == result.forecasts["forecast"].tolist()
-    assert list(read_csv("l.csv"))[:5] == ["origin", "time", "lead", "y", "forecast"]
-    assert summary["rounds"] == len(read_csv("l.csv")) == 11 * 24
+    assert list(read("l.csv"))[:5] == ["origin", "time", "lead", "y", "forecast"]
+    assert summary["rounds"] == len(read("l.csv")) == 11 * 24
     assert summary["regret"]["experts"] == result.regret().experts
     assert list(summary["regret"]["quantiles"]) == ["0.1", "0.25", "0.5"]
 
@@ -32,16 +32,16 @@ def test_run_writes_the_numbers_that_python_gives(cli):
 def test_replay_reproduces_a_ledger_file(cli):
     cli("run demand.csv --horizon 12 --every 4 --ledger l.csv --json")
     cli("replay l.csv --rule auto --out r.csv")
-    assert read_csv("r.csv")["forecast"].tolist() == read_csv("l.csv")["forecast"].tolist()
+    assert read("r.csv")["forecast"].tolist() == read("l.csv")["forecast"].tolist()
 
 
 @pytest.mark.parametrize("command", ["run demand.csv --horizon 1", "replay log.csv --rule auto --block 1"])
 def test_later_values_change_no_earlier_forecast(cli, command):
-    before = read_csv(io.StringIO(cli(command).out))["forecast"]
-    frame = read_csv(file := command.split()[1])
+    before = read(io.StringIO(cli(command).out))["forecast"]
+    frame = read(file := command.split()[1])
     frame.iloc[100:, 1:] *= 50
     frame.to_csv(file, index=False)
-    after = read_csv(io.StringIO(cli(command).out))["forecast"]
+    after = read(io.StringIO(cli(command).out))["forecast"]
     assert after[:100].tolist() == before[:100].tolist()
     assert after[100] != before[100]
 
@@ -69,7 +69,7 @@ def test_the_summary_of_quantiles_has_no_error_that_pools_their_levels(cli):
 def test_resuming_drops_the_provisional_forecast_and_pipes_only_what_is_new(cli):
     demand()[:100].to_csv("part.csv", index=False)
     cli("run part.csv --state s.db --out o.csv")
-    assert read_csv("o.csv")["origin"].iloc[-1] == "2024-01-05T03:00:00"
+    assert read("o.csv")["origin"].iloc[-1] == "2024-01-05T03:00:00"
     new = cli("run demand.csv --state s.db").out
     again = cli("run demand.csv --state s.db").out
     cli("run demand.csv --state s.db --out o.csv")
@@ -90,7 +90,7 @@ def test_an_expert_named_in_a_state_is_compared_and_never_run(cli):
 
 def test_explain_reproduces_each_forecast(cli):
     cli("replay log.csv --rule auto --explain e.csv --json")
-    rows = read_csv("e.csv")
+    rows = read("e.csv")
     mixed = sum(rows[f"value:{name}"] * rows[f"weight:{name}"] for name in "abcd") + rows["offset"]
     assert mixed.tolist() == pytest.approx(rows["forecast"].tolist())
     assert rows["newest_outcome"][[0, 24]].fillna("").tolist() == ["", "2024-01-01T23:00:00"]
