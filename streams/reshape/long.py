@@ -1,17 +1,18 @@
 """Logs with a row for each model, turned into the usual column for each. That takes memory for the whole log."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from aggregator_errors import InputError
-from streams.arrow import to_text
+from streams.arrow import matches, normalized, to_text
 from streams.infer import issues, roles
 from streams.infer.numbers import Numbers, is_numeric
 from streams.sources import formats
-from streams.sources.base import Source, folded, listing, quoted
+from streams.sources.base import Chunk, Source, folded, listing, quoted
 from streams.table import Reading
 
 MODELS = "model", "model_id", "model_name", "expert", "forecaster"
@@ -56,21 +57,35 @@ def widened(source: Source, reading: Reading) -> Source:
         raise InputError(f"{source.name} has a row for each model, so it needs a column of times: name it with --time")
     if not (target := target or roles.find_target(numeric)):
         raise roles.no_target(source, numeric)
-    frame = load(source, [*keys, model], [target, value], reading)
+    frame = load(source, [*keys, model], [target, value], reading, partial(_data_rows, source, model, time[0]))
     return pivot(frame, keys, model, value, target, source.name, source.notes)
 
 
-def load(source: Source, text: Sequence[str], numeric: Sequence[str], reading: Reading) -> Any:
-    """Columns of a source as a pandas frame. Times that have a type keep it."""
+def _data_rows(source: Source, model: str, time: str, chunk: Chunk) -> Chunk:
+    """Without notes, units and totals, which have neither a model nor a time."""
+    is_data = matches(to_text(chunk.columns[model]), ".") | matches(to_text(chunk.columns[time]), r"\d")
+    if not is_data.all():
+        source.note(f"passed over rows that have neither a {model!r} nor a time")
+    return chunk.where(is_data)
+
+
+def load(
+    source: Source,
+    text: Sequence[str],
+    numeric: Sequence[str],
+    reading: Reading,
+    select: Callable[[Chunk], Chunk] = lambda chunk: chunk,
+) -> Any:
+    """Columns of a source as a pandas frame, with the rows that `select` leaves. Times that have a type keep it."""
     import pandas as pd
 
     if source.live:
         raise InputError(f"{source.name}: a log with a row for each model must be complete, so give it as a file")
     numbers = Numbers(source, source.sample, list(numeric), reading.decimal, missing=reading.missing)
     parts = []
-    for chunk in source.chunks(list(dict.fromkeys([*text, *numeric]))):
+    for chunk in map(select, source.chunks(list(dict.fromkeys([*text, *numeric])))):
         cells = {name: chunk.columns[name] for name in text}
-        cells = {name: c if pa.types.is_timestamp(c.type) else to_text(c) for name, c in cells.items()}
+        cells = {name: c if pa.types.is_timestamp(c.type) else normalized(c, "NFC") for name, c in cells.items()}
         parts.append(pa.table(cells).to_pandas().assign(**{name: numbers.convert(chunk, name) for name in numeric}))
     return pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=[*text, *numeric])
 

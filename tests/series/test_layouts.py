@@ -24,6 +24,14 @@ def lengthened(log):
     return log.melt([name for name in log if name not in EXPERTS], var_name="model", value_name="forecast").dropna()
 
 
+def test_a_long_log_may_have_units_totals_and_either_spelling_of_an_accent(tmp_path):
+    rows = ["time,model,y,forecast", ",,MW,MW", "1,\u00e9,5,4", "1,b,5,8", "2,e\u0301,6,5", "2,b,6,9", "Total,,22,26"]
+    (tmp_path / "long.csv").write_text("\n".join(rows), encoding="utf-8")
+    result = replay(tmp_path / "long.csv", rule="mean")
+    assert result.ledger[["y", "forecast", "\u00e9", "b"]].values.tolist() == [[5, 6, 4, 8], [6, 7, 5, 9]]
+    assert "passed over rows that have neither a 'model' nor a time" in result.notes
+
+
 @pytest.mark.parametrize("names", [{}, {"model": "who", "forecast": "said"}])
 def test_a_long_log_is_the_wide_one(cli, names):
     log = panel()
