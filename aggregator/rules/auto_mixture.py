@@ -27,10 +27,12 @@ class Mixture(NamedTuple):
     R: Floats
     """Linearised regrets: row 0 for all banks, then a row for each."""
     V: Floats
+    contests: Floats
+    """One number: the rounds in which it had a choice."""
 
     @staticmethod
     def start(experts: int, banks: int) -> "Mixture":
-        return Mixture(*(np.zeros(shape) for shape in [experts] * 2 + [(banks + 1, experts)] * 2))
+        return Mixture(*(np.zeros(shape) for shape in [experts] * 2 + [(banks + 1, experts)] * 2 + [1]))
 
 
 @kernel
@@ -43,7 +45,7 @@ def weigh(state: Mixture, past: Any, round: Round, x: Floats, w: Floats) -> floa
         present += w[k] > 0
         doubt += choose(w[k] > 0, V[k], 0.0)
         own_doubt += choose(w[k] > 0, own_V[k], 0.0)
-    share = REGRET_DOUBT / (past.outcomes / banks + 1) / present
+    share = REGRET_DOUBT / (state.contests[0] / banks + 1) / present
     for k in range(w.size):
         shared = R[k] / math.sqrt(banks * (V[k] + share * doubt) + 1e-12)
         own = own_R[k] / math.sqrt(own_V[k] + share * own_doubt + 1e-12)
@@ -71,6 +73,7 @@ def update(
         least = smaller(least, own[k])  # a user's loss may be negative
     if present < 2:
         return
+    state.contests[0] += 1
     peer_loss = total / present - least
     usual = past.unit / 2 if round.loss.kind == losses.SQUARE else past.unit
     scale = 1 / (past.banks * (usual + DAMPING * peer_loss))

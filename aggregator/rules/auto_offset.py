@@ -26,6 +26,8 @@ PAST = np.dtype(
 BANK = np.dtype([(name, "f8") for name in ("outcomes", "last_blend", "last_error", "mean_error")])
 
 UNIT_MEMORY, ERROR_MEMORY, FILTER_MEMORY = 60.0, 8.0, 2400.0
+EARLY_SHARE = 1 / 3
+"""Until their memory is full, the units follow about this last share of the issues."""
 VARIANCE = 0.0125
 """Of a coefficient, before anything is known."""
 LARGEST_CLUE, LARGEST_OFFSET = 4.0, 2.0
@@ -80,7 +82,9 @@ def update(state: Offset, round: Round, y: float) -> None:
     has_fallen = 0 < FALL * abs(error) < past.miss and FALL * abs(blend) < past.size - past.miss
     past.shrunk = past.shrunk + 1 if has_fallen else 0.0
     past.at_level = past.at_level + 1 if past.shrunk < 4 * past.banks else 1.0
-    pace = 1 / min(past.at_level, UNIT_MEMORY * past.banks)
+    # Experts' first errors are large, and would make all later ones seem not to matter.
+    latest = past.banks + (past.at_level - past.banks) * EARLY_SHARE
+    pace = 1 / min(past.at_level, latest, UNIT_MEMORY * past.banks)
     # A unit that grew with this round's error would give rare events too little weight, and pull a mean toward 0.
     past.unit = max(past.stake, pace * abs(slope * error))
     steepness = math.sqrt(max(past.steepness, pace * slope * slope))

@@ -266,3 +266,13 @@ def test_a_quantile_far_out_in_the_tail_is_not_set_aside():
         mix.predict_quantiles({k: {0.5: x, 0.99: x + (90 if (t, k) == (99, 0) else 3)} for k, x in enumerate(row)})
         mix.update(y[t])
     assert not any(expert["wild"] for expert in mix.summary()["experts"].values())
+
+
+def test_large_errors_at_the_start_do_not_dull_later_differences():
+    random, errors = np.random.default_rng(0), []
+    for _ in range(20):
+        X = random.normal(size=(90, 2)) * [1, 3]
+        X[:5] = 30 * random.normal(size=(5, 2)) * [1.2, 1]
+        y = 100 * random.normal(size=90)
+        errors.append((auto(X + y[:, None], y) - y)[50:])
+    assert rmse(np.array(errors)) < 1.06  # the best weights have 0.95, and equal ones 1.58
