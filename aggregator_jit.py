@@ -8,7 +8,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, types
 
 
 class Compiler(compiler.Compiler):  # type: ignore[misc]
@@ -38,6 +38,13 @@ class InnerCompiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
         return super().compile_extra(function)
+
+
+def without_literals(dispatcher: Any) -> Any:
+    """numba would compile a function again for each whole number that a caller writes out as an argument."""
+    if template_for := getattr(dispatcher, "get_call_template", None):  # a plain function under NUMBA_DISABLE_JIT
+        dispatcher.get_call_template = lambda args, kws: template_for(tuple(map(types.unliteral, args)), kws)
+    return dispatcher
 
 
 class _LinkedOnly(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -7,9 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from river import linear_model, optim, time_series, tree
 
-from experts.features.seasons import DAY, WEEK, Seasons, from_step
+from experts.features.seasons import WEEK, Seasons, from_step
+from experts.features.seasons import of as seasons_of
 from experts.jit import Floats, Ints, Singles
-from experts.local import Baseline, Conditional, Forecasting, Grouping, Member, Needs, Smoothing, Sparse, ViewRegression
+from experts.local import (
+    Baseline,
+    Conditional,
+    Forecasting,
+    Grouping,
+    Member,
+    Needs,
+    PriorFitted,
+    Smoothing,
+    Sparse,
+    ViewRegression,
+)
 from experts.models.base import ArrayRegressor
 from experts.models.boosting import BoostingRegressor
 from experts.models.kalman import KalmanRegressor
@@ -18,7 +30,7 @@ from experts.models.network import NetworkRegressor
 from experts.models.smoothing import Smoother
 from experts.models.sparse import SparseSmoother
 from experts.models.trends import TrendSmoother
-from experts.setup import Setup
+from experts.setup import DAY, Setup
 
 
 class Setting(NamedTuple):
@@ -140,6 +152,7 @@ FAMILIES = {
     "ets_log": _trend("ets", logs=True),
     "reverting": _trend("reverting", logs=True),
     "sparse": Family(lambda setup, seasons: Sparse(SparseSmoother(setup.mean)), {}),
+    "pfn": Family(lambda setup, seasons: PriorFitted(), {}),
     "kalman": Family(
         _kalman,
         {
@@ -160,7 +173,7 @@ FAMILIES = {
 DEFAULT_POOL = {
     **{name: Builtin(name, {}) for name in ("naive", "seasonal_naive", "seasonal_mean", "seasonal_median")},
     **{name: Builtin(name, {}) for name in ("holtwinters", "snarimax", "smoother")},
-    **{name: Builtin(name, {}) for name in ("theta", "ets", "ets_log", "reverting", "sparse")},
+    **{name: Builtin(name, {}) for name in ("theta", "ets", "ets_log", "reverting", "sparse", "pfn")},
     "kalman": Builtin("kalman", {}),
     "kalman_slow": Builtin("kalman", {"prior": 0.7, "drift": 3e-5, "spill": 0.3, "view": "profile"}),
     "kalman_fast": Builtin("kalman", {"prior": 0.1, "drift": 0.02}),
@@ -174,10 +187,11 @@ SMOOTHERS = "theta", "ets", "ets_log", "reverting"
 SEASONAL = "seasonal_naive", "holtwinters", "smoother"
 QUICK_LEARNERS = "kalman", "kalman_slow", "kalman_pooled"
 ONE_TARGET_AT_A_TIME = "snarimax", "linear", "tree"
+NO_USE_BESIDE_PRIOR = "kalman_fast", "boosting"
 SLOW_LEARNERS = "kalman_fast", "network", "network_slow", "boosting", *ONE_TARGET_AT_A_TIME
 DEMANDS_FOR_MEAN = {
     **dict.fromkeys(("seasonal_mean", "seasonal_median", "holtwinters", "smoother", "linear", "tree"), 1.0),
-    **dict.fromkeys(("snarimax", "reverting", "kalman", "network", "boosting"), 0.2),
+    **dict.fromkeys(("snarimax", "reverting", "kalman", "network", "boosting", "pfn"), 0.2),
 }
 """Where sparse demand is rarer than this, a family takes it for outliers, and is no guide to its mean."""
 DEMANDS_FOR_MEDIAN = dict.fromkeys((*SMOOTHERS, "holtwinters", "snarimax", "smoother", "linear", "tree"), 0.35)
@@ -198,8 +212,10 @@ def default_pool(setup: Setup) -> dict[str, Builtin]:
         unsuited |= {"seasonal_mean", "seasonal_median"}  # six years of trend lead them astray
     if setup.step_months:
         unsuited |= {*SLOW_LEARNERS, *(QUICK_LEARNERS if setup.panel or setup.step_months > 1 else ())}
-    if setup.horizon > 12 * setup.every:  # each step is forecast many times over
+    if setup.is_repetitive:
         unsuited |= {*ONE_TARGET_AT_A_TIME}
+    has_prior = setup.affords_prior and seasons_of(setup).has_week
+    unsuited |= {*NO_USE_BESIDE_PRIOR} if has_prior else {"pfn"}
 
     demands = DEMANDS_FOR_MEAN if setup.mean else DEMANDS_FOR_MEDIAN
 

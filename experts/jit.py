@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from aggregator_jit import Compiler, InnerCompiler
+from aggregator_jit import Compiler, InnerCompiler, without_literals
 
 Floats: TypeAlias = NDArray[np.float64]
 Singles: TypeAlias = NDArray[np.float32]
@@ -27,4 +27,5 @@ def compiled(function: Kernel) -> Kernel:
 
 def inner(function: Kernel) -> Kernel:
     """The same for a function that only compiled code of its own file calls, which compiles sooner."""
-    return cast(Kernel, njit(no_cpython_wrapper=True, pipeline_class=InnerCompiler, **_OPTIONS)(function))
+    dispatcher = njit(no_cpython_wrapper=True, pipeline_class=InnerCompiler, **_OPTIONS)(function)
+    return cast(Kernel, without_literals(dispatcher))

@@ -94,6 +94,11 @@ class Baseline(Member):
         return issue.level(self.level) if issue.history else None
 
 
+class PriorFitted(Member):
+    def forecast(self, issue: Issue, examples: Examples) -> Floats | None:
+        return issue.prior
+
+
 class ColumnMember(Member):
     """Somebody else's forecast, as it was announced."""
 

@@ -21,7 +21,7 @@ from experts.features.track import Track
 from experts.features.training import LabelBuffer
 from experts.jit import Column, Floats, Ints, compiled
 from experts.local import ColumnMember, Member, Vacancy
-from experts.pretrained import Pretrained, Prompt
+from experts.pretrained import CONTEXT, Pretrained, Prompt
 from experts.setup import Setup
 from experts.specs import MAX_EXPERTS, enrol
 
@@ -73,7 +73,8 @@ class Pool:
         """What the issues have for the models that all series share. Whoever takes them empties the list."""
         self.prompts: list[Prompt | None] = []
         """The same for pretrained models."""
-        self._context = max((model.context for model in own.values() if isinstance(model, Pretrained)), default=0)
+        contexts = [model.context or CONTEXT for model in own.values() if isinstance(model, Pretrained)]
+        self._context = max(contexts, default=0)
         self._last, self._rises = -math.inf, 0.0
         """The newest outcome, and how many have exceeded the one before. One fall cancels them for ever."""
         self._gauges: dict[str, Floats] = {}

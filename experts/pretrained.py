@@ -5,8 +5,8 @@ import importlib.util
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from aggregator_errors import InputError
 from experts.features.issue import Issue
 from experts.jit import Floats, Ints
 
+CONTEXT = 2048
 PATCH, PATCHES_IN_A_BATCH = 16, 2048
 """The models read so many steps as one token."""
 
@@ -55,12 +56,17 @@ class Pretrained:
     """A name on the Hugging Face hub, or a folder."""
     issues: int | None = None
     """It starts so many issues before the end of the first input."""
-    context: int = 2048
+    context: int | None = None
     """The latest steps that it is shown."""
 
     package: ClassVar[str]
     makers: ClassVar[tuple[str, ...]]
     """How its makers' own names on the hub begin."""
+
+    def completed(self, *, panel: bool) -> Self:
+        """With the defaults. A panel's are smaller, since each series adds to the cost."""
+        issues, context = (3, CONTEXT // 2) if panel else (256, CONTEXT)
+        return replace(self, issues=self.issues or issues, context=self.context or context)
 
     @classmethod
     def check_installed(cls) -> None:
@@ -82,7 +88,7 @@ class Pretrained:
 
     def batches(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
         """The prompts' numbers. Those of a batch have one shape, so that none is padded for another's sake."""
-        shapes = [prompt.last(self.context).shape for prompt in prompts]
+        shapes = [prompt.last(self.context or CONTEXT).shape for prompt in prompts]
         order = sorted(range(len(prompts)), key=shapes.__getitem__)
         for (_, rows, patches), alike in itertools.groupby(order, shapes.__getitem__):
             numbers, size = list(alike), max(PATCHES_IN_A_BATCH // (rows * patches), 1)
@@ -90,7 +96,7 @@ class Pretrained:
 
     def forecast(self, prompts: Sequence[Prompt], *, mean: bool) -> list[Floats]:
         """The mean or the median of each target of a batch."""
-        prompts = [prompt.last(self.context) for prompt in prompts]
+        prompts = [prompt.last(self.context or CONTEXT) for prompt in prompts]
         scaled = [Prompt(_standardised(one.history), _standardised(one.covariates), *one[2:]) for one in prompts]
         paths = self._paths(scaled, prompts[0].reach, mean)
         return [

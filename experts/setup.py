@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from aggregator_errors import InputError
 
 MAX_COLUMNS = 200
+DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,17 @@ class Setup:
     """The regressors that learn from all series."""
     static: tuple[str, ...] = ()
     """Columns that describe the series to them."""
+
+    @property
+    def is_repetitive(self) -> bool:
+        """Whether each step is forecast many times over."""
+        return self.horizon > 12 * self.every
+
+    @property
+    def affords_prior(self) -> bool:
+        """Whether the prior-fitted network is worth its cost. It is not, at every step of a day."""
+        is_often_issued = self.every < 4 or self.is_repetitive
+        return self.step_seconds is not None and (self.step_seconds >= DAY or not is_often_issued)
 
     def __post_init__(self) -> None:
         for name in ("horizon", "every"):

@@ -24,13 +24,13 @@ from experts.local import (
     ViewRegression,
     final_step,
 )
-from experts.pretrained import PRETRAINED, Pretrained
+from experts.pretrained import CONTEXT, PRETRAINED, Pretrained
 
 __all__ = ["FAMILIES", "Builtin", "Setting", "grid", "load"]
 
 MAX_EXPERTS = 1000
 HISTORY_NAMES = {"history", "past", "values", "series", "y", "ys"}
-PRETRAINED_SETTINGS = {"issues": Setting(1, 1, 10**9), "context": Setting(2048, 32, 8192)}
+PRETRAINED_SETTINGS = {"issues": Setting(1, 1, 10**9), "context": Setting(CONTEXT, 32, 8192)}
 
 
 def load(spec: str) -> dict[str, Any]:

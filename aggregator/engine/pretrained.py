@@ -17,7 +17,6 @@ from aggregator.progress import progress_bar
 from aggregator.settings import PoolSettings
 from experts.pretrained import Pretrained, Prompt
 
-ISSUES_ALONE, ISSUES_IN_A_PANEL = 256, 3
 MOST_WAITING = 8192
 """So many prompts are gathered before they are answered, which bounds the memory."""
 
@@ -33,7 +32,7 @@ class Request(NamedTuple):
 
 
 class Requests:
-    def __init__(self, issues: Mapping[str, int], started: set[tuple[str, str]]) -> None:
+    def __init__(self, issues: Mapping[str, int | None], started: set[tuple[str, str]]) -> None:
         self.issues, self.started = issues, started
         self.by_model: defaultdict[str, list[Request]] = defaultdict(list)
         self.stored: dict[str, ByModel] = {}
@@ -87,9 +86,8 @@ class PretrainedExperts:
     is_joint = False
 
     def __init__(self, settings: PoolSettings, models: dict[str, Pretrained]) -> None:
-        self.models, self.mean = models, settings.aims_at_the_mean
-        default = ISSUES_IN_A_PANEL if settings.series else ISSUES_ALONE
-        self.issues = {name: model.issues or default for name, model in models.items()}
+        self.models = {name: model.completed(panel=bool(settings.series)) for name, model in models.items()}
+        self.mean = settings.aims_at_the_mean
         self.started: set[tuple[str, str]] = set()
         """Each model and series for which every new issue is wanted."""
         self._answers: dict[str, ByModel] = {}
@@ -100,7 +98,7 @@ class PretrainedExperts:
         return PretrainedExperts(settings, models) if models else None
 
     def survey(self) -> Requests:
-        return Requests(self.issues, self.started)
+        return Requests({name: model.issues for name, model in self.models.items()}, self.started)
 
     def take(self, surveys: Iterable[Requests]) -> None:
         self._answers, starting = {}, set()
@@ -127,16 +125,18 @@ class PretrainedExperts:
         model.load()  # a model that cannot be had is the user's to mend, and no mere absence
         with progress_bar(name, len(requests), shown=len(requests) > 1) as move:
             for batch in model.batches(prompts):
-                paths: Sequence[Floats | Exception]
-                try:
-                    paths = model.forecast([prompts[k] for k in batch], mean=self.mean)
-                except Exception as error:
-                    paths = [error.with_traceback(None)] * len(batch)
-                for k, path in zip(batch, paths, strict=True):
+                paths = self._forecast(model, [prompts[k] for k in batch])
+                for place, k in enumerate(batch):
                     series, issue, _ = requests[k]
-                    self._answers[series].setdefault(name, {})[issue] = path
+                    self._answers[series].setdefault(name, {})[issue] = paths[place]
                 done += len(batch)
                 move(done)
+
+    def _forecast(self, model: Pretrained, prompts: list[Prompt]) -> Sequence[Floats | Exception]:
+        try:
+            return model.forecast(prompts, mean=self.mean)
+        except Exception as error:
+            return [error.with_traceback(None)] * len(prompts)
 
 
 def _stored(series: Series, models: Iterable[str]) -> ByModel:

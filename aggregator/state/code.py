@@ -90,5 +90,5 @@ def _is_ours(kind: type) -> bool:
 @functools.cache
 def _sources() -> str:
     root = Path(__file__).parents[2]
-    paths = sorted(path for name in PACKAGES for path in (root / name).rglob("*.py"))
+    paths = sorted(path for name in PACKAGES for kind in ("py", "npz") for path in (root / name).rglob(f"*.{kind}"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in paths)).hexdigest()

@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from aggregator_errors import InputError
-from experts.features.seasons import DAY, YEAR
+from experts.features.seasons import YEAR
 from experts.jit import Floats, Ints
-from experts.setup import Setup
+from experts.setup import DAY, Setup
 
 Wall: TypeAlias = Callable[[Ints], Ints]
 MICROSECONDS = 1_000_000

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from experts.features import covariates, cycles, lags
+from experts.features import covariates, cycles, days, lags
 from experts.features.calendars import Targets
 from experts.features.columns import Columns
 from experts.features.decomposition import WINDOW, Adjusted, Decomposition
 from experts.features.track import Track
-from experts.features.views import FADING, GUIDES, RECIPES, View, project
+from experts.features.views import FADING, GUIDES, RECIPES, View, add_prior, project
 from experts.jit import Floats, Ints, compiled
+from experts.models import pfn
 from experts.models.sparse import is_sparse
 from experts.setup import Setup
 
@@ -39,7 +40,7 @@ class Issue:
         setup: Setup,
     ) -> None:  # fmt: skip
         self.mean, gap = setup.mean, max(setup.gap, 0)
-        self.decomposition = decomposition
+        self.setup, self.decomposition = setup, decomposition
         self.span = span
         self.history = history
         self.columns = columns
@@ -78,6 +79,14 @@ class Issue:
         known = [column for column in self.columns.covariates if column.track]
         rows = [column.window(self.anchor + self.reach, past + self.reach) for column in known]
         return np.array(rows).reshape(len(known), past + self.reach)
+
+    @functools.cached_property
+    def prior(self) -> Floats | None:
+        """The forecast of the prior-fitted network, where the series has a week, and two weeks of history."""
+        values, day = self.history.values, self.seasons.short
+        if not self.seasons.has_week or len(values) < days.FEWEST_DAYS * day:
+            return None
+        return pfn.predict(values, self.leads, day, mean=self.mean)
 
     @functools.cached_property
     def is_sparse(self) -> bool:
@@ -156,13 +165,15 @@ class Issue:
     def _project(self, name: str) -> View:
         levels, (_, size, deviation) = self._all_levels, self._levels
         sums = _sums(name, (levels.shape[1] - len(lags.LEVELS)) // len(GUIDES))
-        width = FADING + len(sums) - 1 + self._context.shape[1]
-        view = View(np.empty((len(levels), width), np.float32), np.empty((len(levels), 4)))
+        width = FADING + len(sums) - 1 + self._context.shape[1] + 1
+        view = View(np.zeros((len(levels), width), np.float32), np.empty((len(levels), 4)))
         is_compressed = RECIPES[name].compressed and not (self.mean and self.is_sparse)  # roots would lower the mean
         bend = 0.02 + 4 * max(-self.history.low, 0) / (size or 1) if is_compressed else 0.0
         if name not in self.gauges:
             self.gauges[name] = np.append(np.full(FADING + len(sums) - 1, 0.5), 10.0)
         project(levels, self._context, sums, size, deviation, bend, self.gauges[name], *view)
+        if self.setup.affords_prior and self.prior is not None:
+            add_prior(self.prior, RECIPES[name].takes_prior, *view)
         return view
 
 

@@ -18,7 +18,7 @@ from experts.features.views import View, scores
 from experts.jit import Column, Floats, Ints, Singles, compiled, inner
 from experts.setup import Setup
 
-GUIDES = "theta", "ets", "ets_log", "reverting", "smoother", "kalman", "kalman_pooled", "kalman_slow", "sparse"
+GUIDES = "theta", "ets", "ets_log", "reverting", "smoother", "kalman", "kalman_pooled", "kalman_slow", "sparse", "pfn"
 """The experts whose forecasts are features."""
 COMPARED = np.array(
     [

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from experts.jit import Floats
-from experts.setup import Setup
+from experts.setup import DAY, Setup
 
-MINUTE, HOUR, DAY, WEEK, YEAR = 60, 3600, 86_400, 604_800, 31_557_600
+MINUTE, HOUR, WEEK, YEAR = 60, 3600, 604_800, 31_557_600
 LONGEST_SEASON = 10_080
 SEARCHED_STEPS = 4096
 STEPS_IN_A_DAY = 24, 48, 96, 144, 288
@@ -26,6 +26,10 @@ class Seasons(NamedTuple):
     def main(self) -> int:
         """The shortest real period."""
         return self.short if self.short > 1 else self.long
+
+    @property
+    def has_week(self) -> bool:
+        return self.long == 7 * self.short
 
 
 def of(setup: Setup) -> Seasons:

@@ -19,6 +19,8 @@ class Recipe(NamedTuple):
     """Sums of levels: a first guess at the outcome, and then the features, of which the first few fade with lead."""
 
     compressed: bool
+    takes_prior: bool
+    """Whether the prior-fitted network's forecast, where there is one, takes the first guess's place."""
     guess: str
     contrasts: tuple[str, ...]
 
@@ -44,6 +46,7 @@ class Recipe(NamedTuple):
 RECIPES = {
     "anomaly": Recipe(
         compressed=True,
+        takes_prior=True,
         guess="usual + drift",
         contrasts=(
             "last - usual_last - drift",
@@ -82,6 +85,7 @@ RECIPES = {
     ),
     "profile": Recipe(
         compressed=False,
+        takes_prior=False,
         guess="day",
         contrasts=tuple(
             f"{level} - day"
@@ -151,6 +155,16 @@ def project(
             x[row, k] /= math.sqrt(2 * gauge[k] + 0.02)
         for k in range(context.shape[1]):
             x[row, FADING + len(sums) - 1 + k] = _rounded(context[row, k], FEATURE_LIMIT)
+
+
+@compiled
+def add_prior(prior: Floats, as_guess: bool, x: Singles, frames: Floats) -> None:
+    """Put in the last feature how far the prior-fitted network's forecast lies from the first guess."""
+    for row in range(len(frames) if frames[0, 0] else 0):
+        value = _squash(prior[row] / frames[row, 0], frames[row, 1])
+        x[row, -1] = _rounded((value - frames[row, 2]) / frames[row, 3], FEATURE_LIMIT)
+        if as_guess:
+            frames[row, 2] += x[row, -1] * frames[row, 3]
 
 
 @compiled

@@ -7,6 +7,7 @@ from experts.models.buffer import RingBuffer
 from experts.models.kalman import KalmanRegressor
 from experts.models.lms import LMSRegressor
 from experts.models.network import NetworkRegressor
+from experts.models.pfn import PriorFittedNetwork
 from experts.models.smoothing import Smoother
 from experts.models.sparse import SparseSmoother, is_sparse
 from experts.models.trends import TrendSmoother
@@ -23,7 +24,10 @@ def error_on(model, truth, rows=3000):
 
 @pytest.mark.parametrize(
     "model",
-    [KalmanRegressor, NetworkRegressor, BoostingRegressor, LMSRegressor, Smoother, TrendSmoother, SparseSmoother],
+    [
+        *(KalmanRegressor, NetworkRegressor, BoostingRegressor, LMSRegressor),
+        *(Smoother, TrendSmoother, SparseSmoother, PriorFittedNetwork),
+    ],
 )
 def test_rivers_own_checks_pass(model):
     checks.check_estimator(model())

@@ -1,0 +1,1 @@
+"""How the weights of the prior-fitted network are made: `python -m training`."""
