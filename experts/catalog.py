@@ -18,6 +18,7 @@ from experts.local import (
     Member,
     Needs,
     PriorFitted,
+    PriorFittedOnCycle,
     Smoothing,
     Sparse,
     ViewRegression,
@@ -153,6 +154,7 @@ FAMILIES = {
     "reverting": _trend("reverting", logs=True),
     "sparse": Family(lambda setup, seasons: Sparse(SparseSmoother(setup.mean)), {}),
     "pfn": Family(lambda setup, seasons: PriorFitted(), {}),
+    "pfn_cycle": Family(lambda setup, seasons: PriorFittedOnCycle(), {}),
     "kalman": Family(
         _kalman,
         {
@@ -173,7 +175,7 @@ FAMILIES = {
 DEFAULT_POOL = {
     **{name: Builtin(name, {}) for name in ("naive", "seasonal_naive", "seasonal_mean", "seasonal_median")},
     **{name: Builtin(name, {}) for name in ("holtwinters", "snarimax", "smoother")},
-    **{name: Builtin(name, {}) for name in ("theta", "ets", "ets_log", "reverting", "sparse", "pfn")},
+    **{name: Builtin(name, {}) for name in ("theta", "ets", "ets_log", "reverting", "sparse", "pfn", "pfn_cycle")},
     "kalman": Builtin("kalman", {}),
     "kalman_slow": Builtin("kalman", {"prior": 0.7, "drift": 3e-5, "spill": 0.3, "view": "profile"}),
     "kalman_fast": Builtin("kalman", {"prior": 0.1, "drift": 0.02}),
@@ -191,7 +193,7 @@ NO_USE_BESIDE_PRIOR = "kalman_fast", "boosting"
 SLOW_LEARNERS = "kalman_fast", "network", "network_slow", "boosting", *ONE_TARGET_AT_A_TIME
 DEMANDS_FOR_MEAN = {
     **dict.fromkeys(("seasonal_mean", "seasonal_median", "holtwinters", "smoother", "linear", "tree"), 1.0),
-    **dict.fromkeys(("snarimax", "reverting", "kalman", "network", "boosting", "pfn"), 0.2),
+    **dict.fromkeys(("snarimax", "reverting", "kalman", "network", "boosting", "pfn", "pfn_cycle"), 0.2),
 }
 """Where sparse demand is rarer than this, a family takes it for outliers, and is no guide to its mean."""
 DEMANDS_FOR_MEDIAN = dict.fromkeys((*SMOOTHERS, "holtwinters", "snarimax", "smoother", "linear", "tree"), 0.35)
@@ -207,7 +209,7 @@ def default_pool(setup: Setup) -> dict[str, Builtin]:
     quick = slow = 200 if is_coarse else 0 if is_fine else 28
     if setup.panel:
         quick, slow = 0 if is_fine else LONG_IN_A_PANEL if is_coarse else 100, LONG_IN_A_PANEL
-    unsuited = {*SMOOTHERS} if is_fine else set()
+    unsuited = {*SMOOTHERS} if is_fine else {"pfn_cycle"}
     if is_coarse:
         unsuited |= {"seasonal_mean", "seasonal_median"}  # six years of trend lead them astray
     if setup.step_months:
@@ -215,7 +217,7 @@ def default_pool(setup: Setup) -> dict[str, Builtin]:
     if setup.is_repetitive:
         unsuited |= {*ONE_TARGET_AT_A_TIME}
     has_prior = setup.affords_prior and seasons_of(setup).has_week
-    unsuited |= {*NO_USE_BESIDE_PRIOR} if has_prior else {"pfn"}
+    unsuited |= {*NO_USE_BESIDE_PRIOR} if has_prior else {"pfn", "pfn_cycle"}
 
     demands = DEMANDS_FOR_MEAN if setup.mean else DEMANDS_FOR_MEDIAN
 

@@ -99,6 +99,14 @@ class PriorFitted(Member):
         return issue.prior
 
 
+class PriorFittedOnCycle(Member):
+    """Takes a cycle that was found in the data for the day, where it is the shorter."""
+
+    def forecast(self, issue: Issue, examples: Examples) -> Floats | None:
+        cycle = issue.decomposition.cycle
+        return issue.prior_for(cycle) if 1 < cycle < issue.seasons.short else None
+
+
 class ColumnMember(Member):
     """Somebody else's forecast, as it was announced."""
 

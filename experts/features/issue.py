@@ -83,10 +83,12 @@ class Issue:
     @functools.cached_property
     def prior(self) -> Floats | None:
         """The forecast of the prior-fitted network, where the series has a week, and two weeks of history."""
-        values, day = self.history.values, self.seasons.short
-        if not self.seasons.has_week or len(values) < days.FEWEST_DAYS * day:
-            return None
-        return pfn.predict(values, self.leads, day, mean=self.mean)
+        return self.prior_for(self.seasons.short) if self.seasons.has_week else None
+
+    def prior_for(self, day: int) -> Floats | None:
+        """The same with any period taken for the day."""
+        values = self.history.values
+        return pfn.predict(values, self.leads, day, mean=self.mean) if len(values) >= days.FEWEST_DAYS * day else None
 
     @functools.cached_property
     def is_sparse(self) -> bool:
