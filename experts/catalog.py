@@ -216,8 +216,10 @@ def default_pool(setup: Setup) -> dict[str, Builtin]:
         unsuited |= {*SLOW_LEARNERS, *(QUICK_LEARNERS if setup.panel or setup.step_months > 1 else ())}
     if setup.is_repetitive:
         unsuited |= {*ONE_TARGET_AT_A_TIME}
-    has_prior = setup.affords_prior and seasons_of(setup).has_week
-    unsuited |= {*NO_USE_BESIDE_PRIOR} if has_prior else {"pfn", "pfn_cycle"}
+    if setup.affords_prior and seasons_of(setup).has_week:
+        unsuited |= {*NO_USE_BESIDE_PRIOR}
+    else:  # the simulations have days, and weeks are enough like them
+        unsuited |= {"pfn_cycle"} if is_coarse and not setup.step_months else {"pfn", "pfn_cycle"}
 
     demands = DEMANDS_FOR_MEAN if setup.mean else DEMANDS_FOR_MEDIAN
 

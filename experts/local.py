@@ -9,12 +9,14 @@ from river import compose, time_series
 
 from aggregator_errors import InputError
 from experts.features.columns import Announced
+from experts.features.days import FEWEST_DAYS
 from experts.features.decomposition import WINDOW
 from experts.features.issue import Issue
 from experts.features.seasons import Seasons
 from experts.features.training import Examples
 from experts.features.views import restore
 from experts.jit import Floats, Ints, compiled
+from experts.models import pfn
 from experts.models.base import ArrayRegressor
 from experts.models.sparse import SparseSmoother
 from experts.models.trends import WindowForecaster
@@ -95,8 +97,15 @@ class Baseline(Member):
 
 
 class PriorFitted(Member):
+    """The prior-fitted network. Where a series has no week, it takes the adjusted values for days."""
+
     def forecast(self, issue: Issue, examples: Examples) -> Floats | None:
-        return issue.prior
+        if issue.seasons.has_week or len(issue.history.values) < FEWEST_DAYS:
+            return issue.prior
+        values, effects, logs, _ = issue.adjusted
+        path = pfn.predict(np.exp(values) if logs else values, issue.leads, 1, mean=issue.mean)
+        ahead = effects[issue.leads - 1]
+        return np.asarray(path * np.exp(ahead) if logs else path + ahead)
 
 
 class PriorFittedOnCycle(Member):

@@ -73,3 +73,19 @@ def test_the_weights_fit_todays_features_and_simulations():
     frames, outcomes, usual = rest[:, :4].astype(float), rest[:, 4], rest[:, 5]
     errors = np.abs(restore(frames, scores(x.astype(np.float32), mean=False)) - outcomes) / usual
     assert errors.mean() < 0.9  # the first guess has 1
+
+
+def test_a_short_cycle_is_followed_through_a_change_of_level():
+    steps = np.arange(2400)
+    y = np.where(steps < 2300, 30, 12) * (1 + 2 * (steps % 12 == 0)) + noise(2400) / 2
+    ledger = forecast(
+        pd.DataFrame({"time": pd.date_range("2024", periods=2400, freq="5min"), "y": y}), horizon=12
+    ).ledger
+    assert (ledger["pfn_cycle"] - ledger["y"])[-48:].abs().mean() < 3  # the change was 21 on average
+
+
+def test_a_weekly_series_gets_it_with_the_effect_of_its_deals():
+    deal = 1.0 * (noise(120, seed=1) > 0.5)
+    rows = pd.DataFrame({"time": pd.date_range("2024", periods=120, freq="W"), "deal": deal})
+    ledger = forecast(rows.assign(y=100 + 50 * deal + noise(120)), "y", known="deal", horizon=4).ledger
+    assert (ledger["pfn"] - ledger["y"])[-40:].abs().mean() < 3
