@@ -17,8 +17,8 @@ def heated(days=40):
 
 
 def dense(forecasts):
-    """Without the expert for sparse demand, which these series are not."""
-    return np.delete(forecasts, Pool(HOURLY, clock).names.index("sparse"), axis=-1)
+    """Without the experts for sparse demand and for a short cycle, which these series do not have."""
+    return np.delete(forecasts, list(map(Pool(HOURLY, clock).names.index, ["sparse", "pfn_cycle"])), axis=-1)
 
 
 def errors(forecasts, y, days=10):
