@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from river import linear_model, optim, time_series, tree
 
-from experts.features.seasons import WEEK, Seasons, from_step
-from experts.features.seasons import of as seasons_of
+from experts.features.seasons import WEEK, Seasons, for_setup, from_step
 from experts.jit import Floats, Ints, Singles
 from experts.local import (
     Baseline,
@@ -113,18 +112,18 @@ def _kalman(
     return ViewRegression(KalmanRegressor(prior, drift, spill, grouping.count, setup.mean), view, grouping)
 
 
-def _effort(setup: Setup) -> float:
+def _overlaps(setup: Setup) -> bool:
     """Overlapping issues give several examples of each outcome, so each example needs less work."""
-    return 0.375 if setup.horizon > 2 * setup.every else 1.0
+    return setup.horizon > 2 * setup.every
 
 
 def _network(setup: Setup, seasons: Seasons, **settings: Any) -> Member:
-    model = NetworkRegressor(rehearsals=round(16 * _effort(setup)), mean=setup.mean, **settings)
+    model = NetworkRegressor(rehearsals=6 if _overlaps(setup) else 8, mean=setup.mean, **settings)
     return ViewRegression(model, "profile")
 
 
 def _boosting(setup: Setup, seasons: Seasons, **settings: Any) -> Member:
-    model = BoostingRegressor(interval=round(64 / _effort(setup)), mean=setup.mean, **settings)
+    model = BoostingRegressor(interval=171 if _overlaps(setup) else 64, mean=setup.mean, **settings)
     return ViewRegression(model, "profile")
 
 
@@ -216,7 +215,7 @@ def default_pool(setup: Setup) -> dict[str, Builtin]:
         unsuited |= {*SLOW_LEARNERS, *(QUICK_LEARNERS if setup.panel or setup.step_months > 1 else ())}
     if setup.is_repetitive:
         unsuited |= {*ONE_TARGET_AT_A_TIME}
-    if setup.affords_prior and seasons_of(setup).has_week:
+    if setup.affords_prior and for_setup(setup).has_week:
         unsuited |= {*NO_USE_BESIDE_PRIOR}
     else:  # the simulations have days, and weeks are enough like them
         unsuited |= {"pfn_cycle"} if is_coarse and not setup.step_months else {"pfn", "pfn_cycle"}

@@ -54,7 +54,7 @@ class Pool:
         self.names = [*own, *setup.forecasts]
         _check(self.names)
 
-        found = seasons.of(setup)
+        found = seasons.for_setup(setup)
         self._is_dated = bool(setup.step_seconds or setup.step_months)
         self._next_search = math.inf if setup.seasons else FIRST_DATED_SEARCH if self._is_dated else FIRST_SEARCH
         self._repairs = 0

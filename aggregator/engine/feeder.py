@@ -65,7 +65,9 @@ class Feeder:
 
     def __init__(self, settings: PoolSettings, layout: Layout, schedule: Schedule) -> None:
         self.pool, self.axis = new_pool(settings, layout, schedule), schedule.axis
-        self.gate = Gate(self.axis, seasons.of(self.pool.setup), guarded=settings.guards and settings.rules[0].guards)
+        self.gate = Gate(
+            self.axis, seasons.for_setup(self.pool.setup), guarded=settings.guards and settings.rules[0].guards
+        )
         self.former: Pool | None = None
         """The pool as it was before a change that is still on trial."""
         self.shares = any(isinstance(model, Expert) for model in settings.models.values())

@@ -32,7 +32,7 @@ class Seasons(NamedTuple):
         return self.long == 7 * self.short
 
 
-def of(setup: Setup) -> Seasons:
+def for_setup(setup: Setup) -> Seasons:
     """The shortest season that the user has set and its longest multiple, or else those that the step implies."""
     if not setup.seasons:
         return from_step(setup)

@@ -86,7 +86,7 @@ class Backtest:
     def _blank_doubted(self) -> int:
         """Blank the outcomes that `run` would doubt when they come. Later verdicts would be a look ahead."""
         places = np.flatnonzero(np.isfinite(self._y))
-        gate = Gate(self.schedule.axis, seasons.of(self._pool(None).setup), guarded=True)
+        gate = Gate(self.schedule.axis, seasons.for_setup(self._pool(None).setup), guarded=True)
         judged = gate.judge(self.first + places, self._y[places])
         assert judged
         doubted = places[judged.verdicts != BELIEVED]
