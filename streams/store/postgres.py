@@ -94,7 +94,8 @@ class Postgres(Store):
                 self.execute(_CONFIGURE)
                 self.execute(lock, [json.dumps(names)])
                 yield
-                self.execute("COMMIT")
+            # A pipeline may end with a flush request. After the commit, a pooler would tie up a session for that.
+            self.execute("COMMIT")
         except Exception:
             self.db.close()
             raise
