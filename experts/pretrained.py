@@ -114,7 +114,7 @@ class Pretrained:
 
 @dataclass(frozen=True)
 class Chronos(Pretrained):
-    """Amazon's Chronos-2 (Ansari et al. 2025), which takes covariates, or Chronos-Bolt, which does not."""
+    """Amazon's Chronos-2, which takes covariates, or Chronos-Bolt, which does not."""
 
     model: str = "amazon/chronos-2"
 
@@ -148,7 +148,7 @@ class Chronos(Pretrained):
 
 @dataclass(frozen=True)
 class TimesFM(Pretrained):
-    """Google's TimesFM 2.5 (Das et al. 2024). It takes no covariates."""
+    """Google's TimesFM 2.5. It takes no covariates."""
 
     model: str = "google/timesfm-2.5-200m-pytorch"
 

@@ -18,7 +18,7 @@ WEIGHTS = Path(__file__).with_suffix(".npz")
 
 
 class PriorFittedNetwork(Forecaster[Any]):
-    """Forecasts a series that has a day and a week, as was best over many simulated ones (Müller et al. 2022).
+    """Forecasts a series that has a day and a week, as was best over many simulated ones.
 
     It knows from them what one series shows too seldom to learn: how holidays, spikes and shifts of level go on.
 
