@@ -41,15 +41,12 @@ class Requests:
     def take(self, series: Series, events: Iterable[Event]) -> None:
         name, stored = series.name, ByModel()
         is_past = is_provisional = has_issued = False
-        wanted = {
-            model: deque[Request](maxlen=None if (model, name) in self.started else count)
-            for model, count in self.issues.items()
-        }
+        wanted = self._queues([model for model in self.issues if (model, name) in self.started])
         for event in events:
             is_provisional |= isinstance(event, End)
             if isinstance(event, Relearn):
                 is_past, stored = True, stored or _stored(series, self.issues)
-                wanted |= {model: deque(wanted[model]) for model in stored}
+                wanted = self._queues(stored)
             elif isinstance(event, Resume):
                 is_past = False
             elif isinstance(event, Issue) and event.prompts:
@@ -63,6 +60,10 @@ class Requests:
         for model, queue in wanted.items():
             self.by_model[model] += queue
             self.starting |= {(model, name)} if has_issued else set()
+
+    def _queues(self, started: Collection[str]) -> dict[str, deque[Request]]:
+        """That of a model which has yet to start keeps only the last issues."""
+        return {model: deque(maxlen=None if model in started else count) for model, count in self.issues.items()}
 
 
 class Answers(NamedTuple):

@@ -104,6 +104,16 @@ def test_one_that_joins_a_state_starts_near_its_end(asked, tmp_path):
     np.testing.assert_allclose(joined.next["forecast"], run(days(42)).next["forecast"], rtol=1e-12)
 
 
+def test_one_that_has_stored_nothing_yet_is_spared_the_whole_past(asked, tmp_path):
+    run(days(40), experts={"last": lambda history: history[-1]}, state=tmp_path / "db")
+    run(days(40), state=tmp_path / "db")
+    revised = days(42)
+    revised.loc[5, "y"] += 1
+    asked()
+    run(revised, state=tmp_path / "db")
+    assert asked() == 3
+
+
 def test_row_by_row_it_takes_part_in_every_issue_and_outlasts_a_correction(asked):
     rows, pipe = days(30), Pipeline(horizon=2, experts={"last": lambda history: history[-1], "drift": Drift(issues=1)})
     called = [one.forecast for row in rows.to_dict("records") for one in pipe(row)]
