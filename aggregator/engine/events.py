@@ -14,8 +14,6 @@ from aggregator.numerics import Floats, Ints
 from streams.table import Batch
 
 PRESENT = -1
-RAISED = 1
-"""`experts.base.Status.RAISED`, which a replay must not import."""
 EARLY_ROWS = 32
 """Until so many rows have come, a finer step than the one assumed starts a job again."""
 
@@ -66,9 +64,11 @@ class Issue:
 
     def fail(self, rows: Any, name: str, error: Exception) -> None:
         """Note that an expert raised instead of forecasting these rounds."""
+        from experts.base import Status  # here, so that a replay does not load river
+
         assert self.status is not None
         column = self.names.index(name)
-        self.values[rows, column], self.status[rows, column] = np.nan, RAISED
+        self.values[rows, column], self.status[rows, column] = np.nan, Status.RAISED
         self.errors = {name: f"{type(error).__name__}: {error}"} | self.errors
 
 

@@ -6,7 +6,8 @@ sends them back as they stood before each origin. So no process holds all rows, 
 
 import bisect
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,16 +34,17 @@ KEPT_FITS = 16
 Regressor = NetworkRegressor | BatchRegressor
 
 
-def shared_regressors(settings: PoolSettings, layout: Layout) -> dict[str, Regressor]:
-    """Untrained, by name."""
+def shared_regressors(settings: PoolSettings, layout: Layout) -> dict[str, Callable[[], Regressor]]:
+    """What builds each, by name. A series' pool needs only the names."""
     if not settings.series or settings.borrow is False:
         return {}
     schedules = {name: Refitted.of(model) for name, model in settings.models.items()}
-    regressors: dict[str, Regressor] = {
-        name: BatchRegressor(one) for name, one in schedules.items() if one and one.is_regressor and one.shared
+    shared = {name: one for name, one in schedules.items() if one and one.is_regressor and one.shared}
+    regressors: dict[str, Callable[[], Regressor]] = {
+        name: partial(BatchRegressor, one) for name, one in shared.items()
     }
     if settings.has_panel_network and PANEL_NETWORK not in (*settings.models, *layout.forecasts):
-        regressors[PANEL_NETWORK] = panel_network(mean=settings.aims_at_the_mean)
+        regressors[PANEL_NETWORK] = partial(panel_network, mean=settings.aims_at_the_mean)
     return regressors
 
 
@@ -119,8 +121,9 @@ class History(NamedTuple):
 class SharedRegressors:
     is_joint = True
 
-    def __init__(self, regressors: dict[str, Regressor]) -> None:
-        self.regressors, self.history = regressors, History([], [])
+    def __init__(self, builders: dict[str, Callable[[], Regressor]]) -> None:
+        self.regressors = {name: build() for name, build in builders.items()}
+        self.history = History([], [])
         self.is_new = True
         self._waiting: list[Examples] = []
         self._kept = self._fresh = 0
